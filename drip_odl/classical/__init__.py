@@ -1,0 +1,1 @@
+"""ODL's total variation and filtered backprojection."""

@@ -1,0 +1,1 @@
+"""The `drip-odl` command."""

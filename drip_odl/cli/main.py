@@ -1,0 +1,34 @@
+"""Parse the options, run the command, and turn failures into one line."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import tyro
+
+from drip_odl.cli.options import Compare, Train
+from drip_odl.errors import InputError
+
+_COMMANDS: dict[str, Any] = {"train": Train, "compare": Compare}
+_STYLE = (tyro.conf.FlagCreatePairsOff,)
+
+
+def main(arguments: Sequence[str] | None = None, command: str | None = None) -> None:
+    """`drip-odl`, or with `command`, that one command."""
+    if command is None:
+        options = tyro.extras.subcommand_cli_from_dict(
+            _COMMANDS, args=arguments, config=_STYLE, description=sys.modules["drip_odl"].__doc__
+        )
+    else:
+        options = tyro.cli(_COMMANDS[command], args=arguments, config=_STYLE)
+    try:
+        # Imported only now, since torch and ODL take seconds to load.
+        importlib.import_module(f"drip_odl.cli.{type(options).__name__.lower()}").run(options)
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except MemoryError:
+        sys.exit("error: Out of memory. Use a smaller --size or --batch-size, or fewer images.")
+    except KeyboardInterrupt as interruption:
+        print(f"Interrupted. {interruption}", file=sys.stderr)
+        sys.exit(130)

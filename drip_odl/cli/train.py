@@ -1,0 +1,131 @@
+"""`drip-odl train`."""
+
+import shlex
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from rich import progress
+
+from drip_odl.cli.checkpoint import Checkpoint, write_checkpoint
+from drip_odl.cli.compare import console, write_report
+from drip_odl.cli.options import Train
+from drip_odl.cli.output_folder import (
+    CHECKPOINT_FILE,
+    REPORT_FILE,
+    claimed,
+    folder_to_resume,
+    new_folder,
+)
+from drip_odl.cli.setting import prepare
+from drip_odl.errors import InputError
+from drip_odl.images.dataset import load_images
+from drip_odl.models.catalogue import MODELS
+from drip_odl.training.loop import Trainer
+from drip_odl.training.model_file import MODEL_FILE, save
+
+CHECKPOINT_SECONDS = 20
+
+
+def run(options: Train) -> None:
+    folder = folder_to_resume(options.out) if options.resume else new_folder(options.out, "train")
+    checkpoint = Checkpoint.read(folder / CHECKPOINT_FILE) if options.resume else None
+    if checkpoint:
+        options = checkpoint.options(options)
+    options.training.check()
+    settings = checkpoint.record["settings"] if checkpoint else _model_settings(options)
+    setting = prepare(options, options.training.batch_size)
+    with console.status("Preparing the images"):
+        images = load_images(options.data, setting.shape)
+    torch.manual_seed(options.training.seed)
+    model = MODELS[options.model](**settings)
+    trainer = Trainer(model, setting.A, images, options.training, setting.device)
+    if checkpoint:
+        checkpoint.restore(trainer)
+        if trainer.progress >= 1 and (folder / REPORT_FILE).exists():
+            console.print(f"The run in {folder} is finished. Raise its budget to train it further.")
+            return
+    console.print(
+        f"Training {model.name} on {images.description}: {len(images.train)} images, "
+        f"{setting.title}, on {setting.device}",
+        soft_wrap=True,
+    )
+    try:
+        with claimed(folder, fresh=checkpoint is None):
+            _train(trainer, options, folder)
+            best = trainer.best_model()
+            best.trained = {
+                "data": images.description,
+                "geometry": setting.record,
+                "recipe": asdict(options.training),
+                "epochs": trainer.epochs,
+                **asdict(trainer.history),
+            }
+            (folder / REPORT_FILE).unlink(missing_ok=True)  # it would describe the older model
+            save(best, folder / MODEL_FILE)
+            write_report(folder, {best.name: best}, setting, images, options.test_images)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt(f"Go on with --out {shlex.quote(str(folder))} --resume") from None
+
+
+def _model_settings(options: Train) -> dict[str, Any]:
+    if options.potential is None:
+        return {}
+    if options.model not in ("la-net", "hyper-resnet"):
+        raise InputError(f"--potential is for la-net and hyper-resnet, not {options.model}.")
+    return {"potential": options.potential}
+
+
+def _train(trainer: Trainer, options: Train, folder: Path) -> None:
+    def checkpoint() -> float:
+        write_checkpoint(folder / CHECKPOINT_FILE, trainer, options)
+        return time.monotonic()
+
+    bar = progress.Progress(
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(compact=True),
+        progress.TextColumn("left{task.description}"),
+        console=console,
+        refresh_per_second=2,
+    )
+    with _stop_requests() as stop, bar:
+        task = bar.add_task("", total=1, completed=trainer.progress)
+        saved, history = checkpoint(), trainer.history
+        reported = len(history.validations)
+        for _ in trainer.run():
+            bar.update(task, completed=trainer.progress, description=f", step {history.steps}")
+            if len(history.validations) > reported:
+                reported, latest = len(history.validations), history.validations[-1]
+                console.print(f"Step {latest['step']}: {latest['psnr']:.2f} dB on validation")
+            if stop.is_set():
+                break
+            if time.monotonic() - saved > CHECKPOINT_SECONDS:
+                saved = checkpoint()
+        checkpoint()
+    if stop.is_set():
+        raise KeyboardInterrupt
+
+
+@contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    """Let Ctrl-C and SIGTERM wait for the end of the step. A second one stops at once."""
+    stop = threading.Event()
+
+    def request(*_: object) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        stop.set()
+
+    previous = {number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,1 @@
+"""The data fit, the noise estimate and the choice of α."""

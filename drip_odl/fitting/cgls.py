@@ -1,0 +1,56 @@
+"""Preconditioned CGLS, with step sizes and stopping per row."""
+
+import torch
+from torch import Tensor
+
+from drip_odl.errors import InputError
+from drip_odl.fitting.measurements import norms, spread
+from drip_odl.fitting.preconditioners import Eigenbasis, FourierBasis, preconditioner
+from drip_odl.linear.linear_map import LinearMap
+
+MAX_STEPS = 20_000
+_FLOAT32_CONDITION = 1e5  # beyond this ‖A‖²/α, float32 rounding can reach 1e-3 of the answer
+
+
+def cgls(A: LinearMap, data: Tensor, prior: Tensor, alpha: Tensor, tolerance: float) -> Tensor:
+    """argmin ‖Ax − data‖² + α‖x − prior‖² for each row, to a relative error of `tolerance`."""
+    if data.dtype != torch.float64 and alpha.min() * _FLOAT32_CONDITION < A.norm**2:
+        return cgls(A, data.double(), prior.double(), alpha.double(), tolerance).to(data.dtype)
+    structure = preconditioner(A)
+    residual = data - A(prior)
+    if isinstance(structure, Eigenbasis | FourierBasis):
+        # The first step is the answer. Taking it in data space avoids a cancellation.
+        return prior + A.T(structure.dual(residual, alpha))
+
+    # Unit residuals keep the squares below inside float32's range.
+    unit = norms(residual)
+    unit = spread(torch.where(unit > 0, unit, 1), prior)
+    residual, start = residual / spread(unit, residual), prior / unit
+    rounding = 4 * torch.finfo(data.dtype).eps * A.norm
+    change, direction = torch.zeros_like(prior), torch.zeros_like(prior)
+    previous = torch.ones_like(alpha)
+    active = torch.ones_like(alpha, dtype=torch.bool)
+    for _ in range(MAX_STEPS):
+        gradient = A.T(residual).addcmul_(spread(alpha, change), change, value=-1)
+        # The error is at most ‖gradient‖/α, as α is a lower bound on the Hessian.
+        goal = tolerance * alpha * _dot(x := start + change, x).sqrt()
+        active &= _dot(gradient, gradient).sqrt() > goal + rounding * _dot(residual, residual).sqrt()
+        if not active.any():
+            return prior + unit * change
+        scaled = gradient if structure is None else structure(gradient, alpha)
+        current = _dot(gradient, scaled)
+        carry = torch.where(active, current / previous, 0)
+        direction, previous = scaled.addcmul(spread(carry, direction), direction), current
+        projected = A(direction)
+        curvature = _dot(projected, projected) + alpha * _dot(direction, direction)
+        step = torch.where(active, _dot(gradient, direction) / curvature, 0)
+        change.addcmul_(spread(step, change), direction)
+        residual.addcmul_(spread(step, residual), projected, value=-1)
+    raise InputError(
+        f"The data fit did not converge in {MAX_STEPS} steps: alpha = {alpha.min():.3g} is too "
+        f"small beside ‖A‖² = {A.norm**2:.3g}. Raise alpha or sigma."
+    )
+
+
+def _dot(a: Tensor, b: Tensor) -> Tensor:
+    return torch.linalg.vecdot(a.flatten(1), b.flatten(1))

@@ -1,0 +1,81 @@
+"""The noise, read from the data along directions that the operator barely reaches."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from drip_odl.errors import InputError
+from drip_odl.fitting.measurements import Measurements, norms
+from drip_odl.fitting.preconditioners import reached_entries
+from drip_odl.fitting.spectrum import data_spectrum
+from drip_odl.linear.linear_map import LinearMap
+
+LEAST_NOISE_LEVEL = 1e-5
+"""Relative to the data. Less than this cannot be told from rounding."""
+_NEGLIGIBLE_LEVEL = 1e-3
+_LANCZOS_STEPS = (100, 600)
+_LEAST_DIRECTIONS = 16
+
+
+def estimate_noise(A: Any, b: Any) -> Tensor:
+    """The standard deviation of white noise in each sample of `b`.
+
+    Along an eigenvector of AAᵀ with eigenvalue λ, the data's variance is σ² plus λ times the
+    image's. Averaging it with weights exp(−λ/cutoff) overestimates σ² if the cutoff is high and is
+    noisy if it is low, so the cutoff with the least upper confidence bound is taken.
+    """
+    return _estimate(Measurements.of(A, b))
+
+
+def noise_of(given: Measurements, sigma: Any) -> Tensor:
+    """`sigma` per sample, checked, or estimated if None."""
+    if sigma is None:
+        return _estimate(given)
+    return given.per_sample(sigma, "sigma", allow_zero=True).maximum(_least_sigma(given))
+
+
+def _least_sigma(given: Measurements) -> Tensor:
+    return LEAST_NOISE_LEVEL * norms(given.data) / math.sqrt(given.count)
+
+
+@torch.no_grad()
+def _estimate(given: Measurements) -> Tensor:
+    data = given.data.double()
+    sigma, credible, settled = _read(given.A, data, _LANCZOS_STEPS[0])
+    if not settled.all():
+        again = ~settled
+        sigma[again], credible[again], _ = _read(given.A, data[again], _LANCZOS_STEPS[1])
+    negligible = sigma <= _NEGLIGIBLE_LEVEL * norms(data) / math.sqrt(given.count)
+    if not (credible | negligible).all():
+        raise InputError(
+            "The noise cannot be estimated: with this operator, an image could explain all of "
+            "the data. Pass sigma, the noise's standard deviation per measurement."
+        )
+    return sigma.to(given.data).maximum(_least_sigma(given))
+
+
+def _read(A: LinearMap, data: Tensor, steps: int) -> tuple[Tensor, Tensor, Tensor]:
+    """σ, whether it is noise and not image, and whether lower cutoffs would leave it alone."""
+    samples, channels = data.shape[:2]
+    signal, white, cutoffs = data_spectrum(A, data.flatten(0, 1), steps)
+    # Zeros written into masked entries are not measurements of the noise.
+    blanks = (data.flatten(2)[..., ~reached_entries(A)] == 0).sum(dim=(1, 2))[:, None]
+    directions, squares = (
+        (channels * white.total(c) - blanks).clamp(min=1e-9) for c in (cutoffs, cutoffs / 2)
+    )
+    energy = signal.total(cutoffs).unflatten(0, (samples, channels)).sum(1)
+    variance = energy / directions
+    effective = directions.square() / squares
+    usable = (effective >= _LEAST_DIRECTIONS) & (directions > 1e-3)
+    error = (2 / effective).sqrt()
+    # Six standard errors, since the least of many noisy estimates is too low.
+    best = (variance.log() + 6 * error).where(usable, math.inf).argmin(dim=1)
+    sigma = variance.gather(1, best[:, None])[:, 0].sqrt()
+
+    # An image's share of the variance falls at least in proportion to λ; only noise stays level.
+    per_strength = energy / (channels * white.total(cutoffs, moment=1))
+    image_alone = per_strength.where(usable, math.inf).amin(dim=1, keepdim=True)
+    credible = (usable & (per_strength > 1.5 * (3 * error).exp() * image_alone)).any(dim=1)
+    return sigma, credible, credible & (variance[:, -2] <= 1.03 * variance[:, -1]) | (best < len(cutoffs) - 3)

@@ -1,0 +1,113 @@
+"""The structure of an operator, found once and used by every data fit.
+
+All tensors here are (n, *shape), with one α per row.
+"""
+
+import weakref
+
+import torch
+from torch import Tensor
+
+from drip_odl.fitting.measurements import spread
+from drip_odl.linear.linear_map import LinearMap
+from drip_odl.linear.products import converted, matrix_product, white_noise
+
+MAX_EIGENBASIS_SIZE = 5000
+_NULL_EIGENVALUE = 1e-14  # relative to the largest
+
+
+class Eigenbasis:
+    """AAᵀ in a basis of its eigenvectors: an exact preconditioner."""
+
+    def __init__(self, A: LinearMap, reached: Tensor) -> None:
+        self._reached = reached.nonzero()[:, 0]
+        gram = torch.empty(len(self._reached), len(self._reached), dtype=torch.float64)
+        piece = max(1, min(64, 2**23 // max(A.domain_size, A.range_size)))
+        for rows, entries in zip(gram.split(piece), self._reached.split(piece), strict=True):
+            units = torch.nn.functional.one_hot(entries, A.range_size).double()
+            rows.copy_(A(A.T(units.unflatten(1, A.range_shape))).flatten(1)[:, self._reached])
+        values, vectors = torch.linalg.eigh(gram)
+        kept = values > _NULL_EIGENVALUE * values[-1]
+        self._values = converted(values[kept])
+        self._vectors = matrix_product(vectors.T[kept])
+
+    def _components(self, data: Tensor) -> Tensor:
+        return self._vectors.forward(data.flatten(1)[:, self._reached])
+
+    def dual(self, residual: Tensor, alpha: Tensor) -> Tensor:
+        """(AAᵀ + αI)⁻¹ residual, less the part that Aᵀ maps to zero."""
+        components = self._components(residual) / (self._values(residual) + alpha[:, None])
+        dual = residual.new_zeros(len(residual), residual[0].numel())
+        dual[:, self._reached] = self._vectors.transpose(components)
+        return dual.reshape(residual.shape)
+
+    def spectrum(self, data: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Eigenvalues, each row's energy along them, and their multiplicities."""
+        values, energy = self._values(data), self._components(data).square()
+        rest = (data.flatten(1).square().sum(1) - energy.sum(1)).clamp(min=0)
+        nulls = values.new_tensor([data[0].numel() - len(values)])
+        return (
+            torch.cat([values.new_zeros(1), values]),
+            torch.cat([rest[:, None], energy], dim=1),
+            torch.cat([nulls, torch.ones_like(values)]),
+        )
+
+
+class FourierBasis:
+    """The same for a periodic convolution, whose eigenvectors are known."""
+
+    def __init__(self, transfer_function: Tensor) -> None:
+        self._power = converted(transfer_function.abs().square())
+
+    def dual(self, residual: Tensor, alpha: Tensor) -> Tensor:
+        return _divide_spectrum(residual, self._power(residual), alpha)
+
+    def spectrum(self, data: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        power = self._power(data)
+        # rfft2 leaves out the mirror image of every column but the first and, if even, the last.
+        counts = torch.ones_like(power)
+        counts[:, 1 : (data.shape[-1] + 1) // 2] = 2
+        energy = counts * torch.fft.rfft2(data, norm="ortho").abs().square()
+        return power.flatten(), energy.flatten(1), counts.flatten()
+
+
+class Circulant:
+    """The convolution nearest to AᵀA: a ramp-like filter for CT. It only approximates."""
+
+    def __init__(self, A: LinearMap) -> None:
+        noise = white_noise(16, A.range_size).float().unflatten(1, A.range_shape)
+        power = torch.fft.rfft2(A.T(noise), norm="ortho").abs().square().flatten(0, -3).mean(0)
+        # Without this floor, frequencies between the views are overweighted and CGLS slows down.
+        self._power = converted(power + power.mean())
+
+    def __call__(self, gradient: Tensor, alpha: Tensor) -> Tensor:
+        return _divide_spectrum(gradient, self._power(gradient), alpha)
+
+
+def _divide_spectrum(values: Tensor, power: Tensor, alpha: Tensor) -> Tensor:
+    spectra = torch.fft.rfft2(values) * (power + spread(alpha, values)).reciprocal()
+    return torch.fft.irfft2(spectra, s=values.shape[-2:])
+
+
+def reached_entries(A: LinearMap) -> Tensor:
+    """Flat; false for a masked measurement or a ray that misses the image."""
+    probes = white_noise(2, A.domain_size).unflatten(1, A.domain_shape)
+    return A(probes).flatten(1).any(dim=0)
+
+
+Preconditioner = Eigenbasis | FourierBasis | Circulant | None
+_found: weakref.WeakKeyDictionary[LinearMap, Preconditioner] = weakref.WeakKeyDictionary()
+
+
+def preconditioner(A: LinearMap) -> Preconditioner:
+    if A not in _found:
+        transfer_function = getattr(A.operator, "transfer_function", None)
+        if transfer_function is not None:
+            _found[A] = FourierBasis(transfer_function)
+        elif (reached := reached_entries(A)).sum() <= MAX_EIGENBASIS_SIZE:
+            _found[A] = Eigenbasis(A, reached)
+        elif len(A.domain_shape) >= 2 and min(A.domain_shape[-2:]) >= 8:
+            _found[A] = Circulant(A)
+        else:
+            _found[A] = None
+    return _found[A]

@@ -1,0 +1,1 @@
+"""Training images, phantoms and simulated noise."""

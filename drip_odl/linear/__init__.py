@@ -1,0 +1,1 @@
+"""Any linear ODL operator as a batched, differentiable torch map."""

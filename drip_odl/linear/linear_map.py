@@ -1,0 +1,130 @@
+"""`wrap`, and the map that it returns."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+import odl
+import torch
+from odl.core.set.space import LinearSpaceElement
+from torch import Tensor
+
+from drip_odl.errors import InputError, blame
+from drip_odl.linear.batched import BatchedOperator, LinearFunction, batch_space
+from drip_odl.linear.products import Product, white_noise
+from drip_odl.linear.spaces import is_complex, real_shape
+from drip_odl.linear.translate import translate
+
+_POWER_STEPS = 30
+
+
+def as_tensor(values: Any) -> Tensor:
+    """A tensor of float64 if `values` has double precision, else of float32."""
+    if not isinstance(values, Tensor):
+        if isinstance(values, LinearSpaceElement):
+            values = values.asarray()
+        with blame("Expected an array of numbers", "Pass a NumPy array or a torch tensor."):
+            array = np.asarray(values)
+            values = torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
+    return values if values.dtype == torch.float64 or values.is_complex() else values.float()
+
+
+class LinearMap:
+    """A linear ODL operator on torch tensors: `A(x)` and the plain transpose `A.T(y)`.
+
+    Any axes in front of the operator's own are a batch. Results keep the input's precision and
+    device, and can be differentiated any number of times.
+    """
+
+    def __init__(self, operator: odl.Operator, product: Product, transposed: bool = False) -> None:
+        self.operator = operator
+        self._product = product
+        self._transposed = transposed
+        spaces = (operator.domain, operator.range)
+        self._domain, self._range = spaces[::-1] if transposed else spaces
+        self.domain_shape, self.range_shape = real_shape(self._domain), real_shape(self._range)
+        self.domain_size = math.prod(self.domain_shape)
+        self.range_size = math.prod(self.range_shape)
+
+    def __call__(self, x: Any) -> Tensor:
+        x = self.domain_tensor(x)
+        leading = x.shape[: x.ndim - len(self.domain_shape)]
+        if x.numel() == 0:
+            return x.new_zeros(*leading, *self.range_shape)
+        samples = x.reshape(-1, *self.domain_shape)
+        with torch.autocast(x.device.type, enabled=False):
+            result = LinearFunction.apply(self.batched(samples), samples)
+        return result.reshape(*leading, *self.range_shape)
+
+    @functools.cached_property
+    def T(self) -> "LinearMap":
+        transpose = LinearMap(self.operator, self._product.T, not self._transposed)
+        transpose.__dict__["T"] = self
+        return transpose
+
+    def batched(self, like: Tensor) -> odl.Operator:
+        """The ODL operator for `len(like)` samples in the dtype and on the device of `like`."""
+        domain, range_ = (
+            batch_space((len(like), *shape), like.dtype, like.device)
+            for shape in (self.domain_shape, self.range_shape)
+        )
+        return BatchedOperator(self._product, domain, range_)
+
+    def domain_tensor(self, values: Any, name: str = "The input") -> Tensor:
+        """`values` as a real tensor whose last axes are the domain's, or an error."""
+        tensor, shape = as_tensor(values), self.domain_shape
+        if tensor.is_complex():
+            if not is_complex(self._domain):
+                raise InputError(f"{name} is complex, but must be real, of shape (..., {shape}).")
+            axis = max(tensor.ndim - len(shape) + 1, 0)
+            tensor = torch.stack([tensor.real, tensor.imag], dim=axis)
+        found = tuple(tensor.shape[-len(shape) :])
+        if found != shape:
+            hint = " It looks transposed: swap its last two axes." if found == shape[::-1] else ""
+            raise InputError(
+                f"{name} has shape {tuple(tensor.shape)}, but the operator needs the last axes "
+                f"to be {shape}.{hint}"
+            )
+        return tensor
+
+    @functools.cached_property
+    def norm(self) -> float:
+        """The largest singular value, by power iteration: a lower estimate, good to a few percent."""
+        x, norm = 1 + white_noise(1, self.domain_size), 0.0
+        for _ in range(_POWER_STEPS):
+            y = self._product.forward(x / x.norm())
+            previous, norm = norm, float(y.norm())
+            if norm - previous <= 1e-4 * norm:
+                break
+            x = self._product.transpose(y / norm)
+        return norm
+
+    @functools.cached_property
+    def gain(self) -> float:
+        """The root mean square of ‖A e‖ over single pixels e, estimated from white noise."""
+        probes = white_noise(max(2, min(64, 2**17 // self.domain_size)), self.domain_size).sign()
+        return float(self._product.forward(probes).norm() / probes.norm())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (getattr, (self.T, "T")) if self._transposed else (wrap, (self.operator,))
+
+    def __repr__(self) -> str:
+        return f"LinearMap({type(self.operator).__name__}, {self.domain_shape} -> {self.range_shape})"
+
+
+def wrap(operator: odl.Operator | LinearMap) -> LinearMap:
+    """Any linear ODL operator as a batched, differentiable torch map with a true transpose."""
+    if isinstance(operator, LinearMap):
+        return operator
+    if not isinstance(operator, odl.Operator):
+        raise InputError(
+            f"Expected an ODL operator, not {type(operator).__name__}. "
+            "For a matrix, use odl.MatrixOperator(matrix)."
+        )
+    if not operator.is_linear:
+        raise InputError(
+            f"{type(operator).__name__} is not linear. If it is, pass linear=True to "
+            "odl.Operator.__init__; else linearise it with operator.derivative(point)."
+        )
+    return LinearMap(operator, translate(operator))

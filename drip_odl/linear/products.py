@@ -1,0 +1,139 @@
+"""Batched matrix-vector products, and the ways to combine them.
+
+Every product maps rows (n, columns) to rows (n, rows), keeps their dtype and device, and knows its
+plain transpose.
+"""
+
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import scipy.sparse
+import torch
+from torch import Tensor
+
+from drip_odl.linear.spaces import from_complex, to_complex
+
+RowMap = Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Product:
+    forward: RowMap
+    transpose: RowMap
+
+    @property
+    def T(self) -> "Product":
+        return Product(self.transpose, self.forward)
+
+
+def converted(constant: Tensor) -> RowMap:
+    """A function that gives `constant` in its argument's dtype and device, converting once."""
+    convert = functools.cache(lambda device, dtype: constant.to(device, dtype))
+    return lambda like: convert(like.device, like.dtype)
+
+
+def _multiply_by_dense(matrix: Tensor) -> RowMap:
+    matrix_like = converted(matrix)
+    as_image = functools.cache(lambda: matrix.float().contiguous()[None, :, None].permute(0, 3, 1, 2))
+
+    def multiply(rows: Tensor) -> Tensor:
+        if rows.dtype != torch.float32 or rows.device.type != "cpu" or matrix.numel() < 2**18:
+            return rows @ matrix_like(rows).T
+        # BLAS is three times slower than oneDNN on so few rows. A 1×1 convolution reaches oneDNN,
+        # and the dilation, which changes nothing else, keeps torch from rerouting it.
+        return torch.conv2d(as_image(), rows[..., None, None], dilation=2)[0, ..., 0]
+
+    return multiply
+
+
+def _multiply_by_sparse(matrix: Tensor) -> RowMap:
+    matrix_like = converted(matrix)
+
+    def multiply(rows: Tensor) -> Tensor:
+        if len(rows) == 1:
+            return (matrix_like(rows) @ rows[0].contiguous())[None]
+        # With the batch as the fast axis, each matrix entry is read once for all samples.
+        return (matrix_like(rows) @ rows.T.contiguous()).T
+
+    return multiply
+
+
+def _torch_csr(matrix: Any) -> Tensor:
+    matrix.sum_duplicates()  # also sorts the indices, which torch requires
+    arrays = (torch.from_numpy(array) for array in (matrix.indptr, matrix.indices, matrix.data))
+    with warnings.catch_warnings(action="ignore"):  # torch calls CSR "beta"
+        return torch.sparse_csr_tensor(*arrays, size=matrix.shape, check_invariants=False)
+
+
+def matrix_product(matrix: Any) -> Product:
+    """A dense array or a SciPy sparse matrix, which is copied."""
+    if scipy.sparse.issparse(matrix):
+        forward, transpose = (_torch_csr(m.tocsr(copy=True)) for m in (matrix, matrix.T))
+        return Product(_multiply_by_sparse(forward), _multiply_by_sparse(transpose))
+    dense = torch.asarray(matrix, device="cpu", copy=True)
+    return Product(_multiply_by_dense(dense), _multiply_by_dense(dense.T))
+
+
+def pointwise(factor: Tensor) -> Product:
+    """Multiplication by a number or a flat vector; a complex one acts on complex rows."""
+    if factor.is_complex():
+        return Product(
+            lambda rows: from_complex((values := to_complex(rows)) * factor.to(values)),
+            lambda rows: from_complex((values := to_complex(rows)) * factor.conj().to(values)),
+        )
+    factor_like = converted(factor)
+    return Product(lambda rows: rows * factor_like(rows), lambda rows: rows * factor_like(rows))
+
+
+def scaling(factor: float) -> Product:
+    return pointwise(torch.tensor(factor, dtype=torch.float64))
+
+
+def chain(left: Product, right: Product) -> Product:
+    return Product(
+        lambda rows: left.forward(right.forward(rows)),
+        lambda rows: right.transpose(left.transpose(rows)),
+    )
+
+
+def along_axis(product: Product, before: int, after: int) -> Product:
+    """`product` on the middle axis of arrays shaped (before, any, after)."""
+
+    def apply(function: RowMap, rows: Tensor) -> Tensor:
+        lines = rows.reshape(len(rows) * before, -1, after).mT.flatten(0, 1)
+        return function(lines).unflatten(0, (-1, after)).mT.reshape(len(rows), -1)
+
+    if before == after == 1:
+        return product
+    return Product(
+        functools.partial(apply, product.forward), functools.partial(apply, product.transpose)
+    )
+
+
+def blocks(
+    entries: Sequence[tuple[int, int, Product]], heights: list[int], widths: list[int]
+) -> Product:
+    """A block matrix from (row, column, block). Blocks at the same place add up."""
+
+    def apply(
+        parts: list[tuple[int, int, RowMap]], outputs: list[int], inputs: list[int], rows: Tensor
+    ) -> Tensor:
+        result = rows.new_zeros(len(rows), sum(outputs))
+        targets, sources = result.split(outputs, dim=1), rows.split(inputs, dim=1)
+        for target, source, function in parts:
+            targets[target].add_(function(sources[source]))
+        return result
+
+    return Product(
+        functools.partial(apply, [(i, j, p.forward) for i, j, p in entries], heights, widths),
+        functools.partial(apply, [(j, i, p.transpose) for i, j, p in entries], widths, heights),
+    )
+
+
+def white_noise(count: int, size: int, seed: int = 0) -> Tensor:
+    """Repeatable float64 probes that leave the caller's random state alone."""
+    generator = torch.Generator().manual_seed(0x5EED + seed)
+    return torch.randn(count, size, generator=generator).double()

@@ -1,0 +1,1 @@
+"""The DRIP models and the networks that they are compared with."""

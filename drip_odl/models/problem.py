@@ -1,0 +1,107 @@
+"""An inverse problem in the units that every model works in."""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from drip_odl.errors import InputError
+from drip_odl.fitting.data_fit import TOLERANCE, fit
+from drip_odl.fitting.measurements import norms, spread
+from drip_odl.linear.linear_map import LinearMap
+
+MIN_SIDE = 8
+LEAST_ALPHA = 1e-7  # times ‖A‖²
+_START_SPREAD = 0.7  # τ in the Tikhonov weight (σ/τ)², relative to the image's brightness
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Data divided by the image's brightness, so that no model sees the user's units.
+
+    Models work on planes, (sample × channel × slice, feature, rows, columns).
+    """
+
+    A: LinearMap
+    data: Tensor  # (batch, channel, *range shape)
+    brightness: Tensor  # per sample, in the user's units
+    log_noise: Tensor  # per sample: log of σ / (gain · brightness), the noise on one pixel
+    start: Tensor  # the Tikhonov image, as planes
+    start_alpha: Tensor
+    tolerance: float
+
+    @classmethod
+    def of(cls, A: LinearMap, data: Tensor, sigma: Tensor, tolerance: float = TOLERANCE) -> "Problem":
+        if len(A.domain_shape) < 2 or min(A.domain_shape[-2:]) < MIN_SIDE:
+            raise InputError(
+                f"The models need images of at least {MIN_SIDE} × {MIN_SIDE} pixels, but the "
+                f"operator's domain has shape {A.domain_shape}. For vectors, use fit_data."
+            )
+        zero = data.new_zeros(*data.shape[:2], *A.domain_shape)
+        # First guess: the flat image with data as strong. The floor serves operators blind to it.
+        flat = norms(A(zero[:1] + 1)).clamp(min=A.gain * math.sqrt(zero[0].numel()))
+        guess = _or_one(norms(data) / flat)
+        start_alpha = (sigma / (_START_SPREAD * guess)).square().clamp(*alpha_limits(A))
+        start = fit(A, data / spread(guess, data), zero, start_alpha, tolerance)
+        # The mean intensity of the object, whatever share of the image it fills.
+        level = _or_one(start.square().flatten(1).sum(1) / start.abs().flatten(1).sum(1))
+        brightness = guess * level.clamp(min=0.1)
+        return cls(
+            A,
+            (data / spread(brightness, data)).float(),
+            brightness,
+            (sigma / (A.gain * brightness)).clamp(1e-6, 1e3).log().float(),
+            as_planes(start * spread(guess / brightness, start)).float(),
+            start_alpha.float(),
+            tolerance,
+        )
+
+    def images(self, planes: Tensor) -> Tensor:
+        return planes.reshape(*self.data.shape[:2], *self.A.domain_shape)
+
+    def per_plane(self, values: Tensor) -> Tensor:
+        """One value per sample as (planes, 1, 1, 1)."""
+        return values.repeat_interleave(len(self.start) // len(self.data))[:, None, None, None]
+
+    def per_sample(self, planes: Tensor) -> Tensor:
+        """The sum over each sample's planes, in float64."""
+        return planes.reshape(len(self.data), -1).sum(1, dtype=torch.float64)
+
+    def fit(self, prior: Tensor, alpha: Tensor) -> Tensor:
+        return as_planes(fit(self.A, self.data, self.images(prior), alpha, self.tolerance))
+
+    def misfit(self, planes: Tensor) -> Tensor:
+        return self.A(self.images(planes)) - self.data
+
+    def select(self, samples: Tensor) -> "Problem":
+        return replace(
+            self,
+            data=self.data[samples],
+            brightness=self.brightness[samples],
+            log_noise=self.log_noise[samples],
+            start=self.select_planes(self.start, samples),
+            start_alpha=self.start_alpha[samples],
+        )
+
+    def select_planes(self, planes: Tensor, samples: Tensor) -> Tensor:
+        return planes.unflatten(0, (len(self.data), -1))[samples].flatten(0, 1)
+
+    def in_user_units(self, planes: Tensor) -> Tensor:
+        images = self.images(planes)
+        return images * spread(self.brightness, images)
+
+    def in_model_units(self, images: Tensor) -> Tensor:
+        return as_planes(images / spread(self.brightness, images)).float()
+
+
+def alpha_limits(A: LinearMap) -> tuple[float, float]:
+    return LEAST_ALPHA * A.norm**2, 1e4 * A.norm**2
+
+
+def as_planes(images: Tensor) -> Tensor:
+    return images.reshape(-1, 1, *images.shape[-2:])
+
+
+def _or_one(values: Tensor) -> Tensor:
+    return torch.where(values > 0, values, 1)

@@ -1,0 +1,159 @@
+"""The one training loop."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from drip_odl.errors import InputError
+from drip_odl.images.dataset import ImageSets, evenly_spaced
+from drip_odl.images.metrics import psnr
+from drip_odl.images.simulate import augment, log_uniform, measure
+from drip_odl.linear.linear_map import LinearMap
+from drip_odl.models.base import Model
+from drip_odl.models.problem import Problem
+from drip_odl.training.loss import three_term_loss
+from drip_odl.training.optimizers import Optimizers
+from drip_odl.training.recipe import Recipe
+
+FIT_TOLERANCE = 2e-2  # a bound that CGLS beats about tenfold, and far below a network's error
+_VALIDATIONS = 6
+_VALIDATION_PIXELS = 48 * 96**2
+_MOST_OVERFLOWS = 20
+
+
+@dataclass
+class History:
+    steps: int = 0
+    seconds: float = 0.0
+    validations: list[dict[str, float]] = field(default_factory=list)
+
+    @property
+    def best_psnr(self) -> float:
+        return max((entry["psnr"] for entry in self.validations), default=-math.inf)
+
+
+class Trainer:
+    """Trains `model` in place. `state` and `restore` carry everything that a step depends on."""
+
+    def __init__(
+        self, model: Model, A: LinearMap, images: ImageSets, recipe: Recipe, device: str = "cpu"
+    ) -> None:
+        recipe.check()
+        self.model, self.A, self.images, self.recipe = model.to(device), A, images, recipe
+        self.device = torch.device(device)
+        self.history = History()
+        self._optimizers = Optimizers(model, recipe)
+        self._random_state = torch.Generator().manual_seed(recipe.seed).get_state()
+        self._best = self._weights()
+        self._overflows = 0
+        self._bfloat16 = recipe.precision == "bfloat16" or (
+            recipe.precision == "auto" and _has_bfloat16(self.device)
+        )
+
+    @property
+    def epochs(self) -> float:
+        return self.history.steps * self.recipe.batch_size / len(self.images.train)
+
+    @property
+    def progress(self) -> float:
+        return self.recipe.progress(self.history.seconds, self.epochs)
+
+    def run(self) -> Iterator[None]:
+        """Yield after each step until the budget is spent."""
+        while self.progress < 1:
+            began, before = time.perf_counter(), self.progress
+            self.step()
+            self.history.seconds += time.perf_counter() - began
+            if int(self.progress * _VALIDATIONS) > int(before * _VALIDATIONS):
+                self._validate()
+            yield
+
+    def best_model(self) -> Model:
+        """A copy with the weights that validated best."""
+        best = type(self.model)(**self.model.settings)
+        best.load_state_dict(self._best)
+        return best.eval()
+
+    def step(self) -> None:
+        recipe = self.recipe
+        with torch.random.fork_rng(devices=[]):
+            torch.set_rng_state(self._random_state)
+            truth = augment(self._batch().to(self.device))
+            levels = log_uniform(*recipe.noise_percent, len(truth)).to(truth) / 100
+            problem = Problem.of(self.A, *measure(self.A, truth, levels), FIT_TOLERANCE)
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
+                prediction = self.model.train()(problem, self.progress)
+            self._random_state = torch.get_rng_state()
+        loss = three_term_loss(
+            problem,
+            prediction,
+            problem.in_model_units(truth),
+            recipe.residual_weight,
+            recipe.similarity_weight,
+        )
+        finite = self._optimizers.step(loss, self.history.steps, self.progress)
+        self._overflows = 0 if finite else self._overflows + 1
+        if self._overflows >= _MOST_OVERFLOWS:
+            raise InputError("Training diverged. Start again with a lower --rate-factor.")
+        self.history.steps += 1
+
+    def _batch(self) -> Tensor:
+        """The order follows from the step alone, so a resumed run neither repeats nor skips."""
+        count, size = len(self.images.train), self.recipe.batch_size
+        first_epoch, offset = divmod(self.history.steps * size, count)
+        orders = [
+            torch.randperm(count, generator=torch.Generator().manual_seed(self.recipe.seed + 7919 * epoch))
+            for epoch in range(first_epoch, first_epoch + math.ceil((offset + size) / count))
+        ]
+        return self.images.train[torch.cat(orders)[offset : offset + size]]
+
+    def _validate(self) -> None:
+        began = time.perf_counter()
+        most = max(4, _VALIDATION_PIXELS // self.A.domain_size)
+        truth = evenly_spaced(self.images.val, min(most, 48)).to(self.device)
+        low, high = self.recipe.noise_percent
+        golden = (0.5 + 0.618 * torch.arange(len(truth))) % 1  # spreads levels over the patients
+        levels = (low * (high / low) ** golden / 100).to(truth)
+        data, sigma = measure(self.A, truth, levels, torch.Generator().manual_seed(0))
+        images = self.model.reconstruct(self.A, data, sigma).image
+        score = float(psnr(images, truth, self.images.peak).mean())
+        if score > self.history.best_psnr:
+            self._best = self._weights()
+        if math.isfinite(score):
+            self.history.validations.append({"step": self.history.steps, "psnr": score})
+        self.history.seconds += time.perf_counter() - began
+
+    def _weights(self) -> dict[str, Tensor]:
+        return {name: value.clone() for name, value in self.model.state_dict().items()}
+
+    def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        parts = {
+            "model": self.model.state_dict(),
+            "best": self._best,
+            "optimizer": self._optimizers.state(),
+            "random": {"state": self._random_state},
+        }
+        tensors = {f"{p}/{name}": value for p in parts for name, value in parts[p].items()}
+        return tensors, asdict(self.history)
+
+    def restore(self, tensors: dict[str, Tensor], history: dict[str, Any]) -> None:
+        parts: dict[str, dict[str, Tensor]] = {"optimizer": {}}
+        for key, value in tensors.items():
+            part, name = key.split("/")
+            parts.setdefault(part, {})[name] = value
+        self.model.load_state_dict(parts["model"])
+        self._optimizers.restore(parts["optimizer"])
+        self._best, self._random_state = parts["best"], parts["random"]["state"]
+        self.history = History(**history)
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    features = torch.cpu.get_capabilities()
+    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))

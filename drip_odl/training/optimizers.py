@@ -1,0 +1,64 @@
+"""Adam, with Muon on the convolution weights, and their schedule."""
+
+import torch
+from torch import Tensor
+
+from drip_odl.models.base import Model
+from drip_odl.training.recipe import Recipe
+
+_WARM_UP_STEPS = 30
+
+
+class Optimizers:
+    def __init__(self, model: Model, recipe: Recipe) -> None:
+        self._parameters = list(model.parameters())
+        groups: dict[str, list[Tensor]] = {"matrix": [], "law": [], "other": []}
+        for name, parameter in model.named_parameters():
+            kind = {"matrix": "matrix", "log_value": "law", "power": "law"}
+            groups[kind.get(name.rpartition(".")[2], "other")].append(parameter)
+        rates = model.learning_rates
+        adam = [
+            {"params": groups["law"], "lr": rates.law},
+            {"params": groups["other"], "lr": rates.other},
+        ]
+        self._optimizers: list[torch.optim.Optimizer] = []
+        if recipe.optimizer == "adam":
+            adam.append({"params": groups["matrix"], "lr": rates.other})
+        elif groups["matrix"]:
+            muon = torch.optim.Muon(groups["matrix"], rates.matrix, weight_decay=0, momentum=0.9)
+            self._optimizers.append(muon)
+        self._optimizers.append(torch.optim.Adam(adam, betas=(0.9, 0.99), fused=True))
+        self._peak_rates = [recipe.rate_factor * group["lr"] for group in self._groups()]
+
+    def _groups(self) -> list[dict]:
+        return [group for optimizer in self._optimizers for group in optimizer.param_groups]
+
+    def step(self, loss: Tensor, steps_done: int, progress: float) -> bool:
+        """Descend at a rate that warms up, then falls to zero. False if the gradient overflowed."""
+        for optimizer in self._optimizers:
+            optimizer.zero_grad()
+        loss.backward()
+        if not torch.nn.utils.clip_grad_norm_(self._parameters, 1.0, foreach=True).isfinite():
+            return False
+        share = min(1.0, (steps_done + 1) / _WARM_UP_STEPS) * (1 - progress)
+        for group, peak in zip(self._groups(), self._peak_rates, strict=True):
+            group["lr"] = peak * share
+        for optimizer in self._optimizers:
+            optimizer.step()
+        return True
+
+    def state(self) -> dict[str, Tensor]:
+        return {
+            f"{number}.{index}.{name}": value
+            for number, optimizer in enumerate(self._optimizers)
+            for index, entries in optimizer.state_dict()["state"].items()
+            for name, value in entries.items()
+        }
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        states = [optimizer.state_dict() for optimizer in self._optimizers]
+        for key, value in tensors.items():
+            number, index, name = key.split(".")
+            states[int(number)]["state"].setdefault(int(index), {})[name] = value
+        for optimizer, state in zip(self._optimizers, states, strict=True):
+            optimizer.load_state_dict(state)

@@ -1,0 +1,7 @@
+"""Forward problems as plain ODL operators. Copy a file to make your own."""
+
+from .blur import blur
+from .fan_beam import fan_beam
+from .limited_angle import limited_angle
+
+__all__ = ["blur", "fan_beam", "limited_angle"]

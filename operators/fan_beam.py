@@ -1,0 +1,46 @@
+"""Fan-beam CT with a flat detector."""
+
+import math
+from collections.abc import Sequence
+
+import odl
+from numpy.typing import ArrayLike
+from odl.applications import tomo
+
+from drip_odl.errors import InputError
+from drip_odl.operators.geometry import detector, image_space, ray_transform, view_angles_deg
+
+
+def fan_beam(
+    size: int | Sequence[int] = 96,
+    views: int | ArrayLike = 18,
+    arc_deg: float = 360.0,
+    *,
+    source_distance: float | None = None,
+    detector_distance: float | None = None,
+    pixel_size: float = 1.0,
+    bins: int | None = None,
+    bin_size: float | None = None,
+) -> odl.Operator:
+    """Line integrals from a point source to each bin, as (views, bins).
+
+    `views` is a number of views or a list of angles in degrees. Both distances are from the
+    rotation axis, in the unit of `pixel_size`; they default to two image diagonals and one. By
+    default the detector sees the whole image, and a bin is one pixel wide at the axis.
+    """
+    space = image_space(size, pixel_size)
+    radius = math.hypot(*space.domain.extent) / 2
+    source = 4 * radius if source_distance is None else source_distance
+    behind = 2 * radius if detector_distance is None else detector_distance
+    if not (radius < source < math.inf and 0 <= behind < math.inf):
+        raise InputError(
+            f"source_distance must exceed half the image's diagonal, {radius:.4g}, and "
+            f"detector_distance must not be negative; they are {source} and {behind}."
+        )
+    shadow = 2 * (source + behind) * math.tan(math.asin(radius / source))
+    cells = detector(shadow, bins, bin_size or pixel_size * (source + behind) / source)
+    return ray_transform(
+        space,
+        view_angles_deg(views, arc_deg),
+        lambda angles: tomo.FanBeamGeometry(angles, cells, src_radius=source, det_radius=behind),
+    )
