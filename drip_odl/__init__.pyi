@@ -7,3 +7,4 @@ from .fitting.result import Result as Result
 from .linear.linear_map import LinearMap as LinearMap
 from .linear.linear_map import wrap as wrap
 from .training.model_file import load as load
+from .training.model_file import save as save

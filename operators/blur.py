@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 import odl
 import torch
+from drip_odl.operators.geometry import image_space, positive
 from numpy.typing import ArrayLike
 from scipy.fft import next_fast_len
 
 from drip_odl.errors import InputError
-from drip_odl.operators.geometry import image_space, positive
 
 
 class Convolution(odl.Operator):

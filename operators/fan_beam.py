@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 
 import odl
+from drip_odl.operators.geometry import detector, image_space, ray_transform, view_angles_deg
 from numpy.typing import ArrayLike
 from odl.applications import tomo
 
 from drip_odl.errors import InputError
-from drip_odl.operators.geometry import detector, image_space, ray_transform, view_angles_deg
 
 
 def fan_beam(

@@ -35,7 +35,9 @@ def fbp(A: Any, b: Any, filter_type: str = "Hann", frequency_scaling: float = 1.
     """
     given = Measurements.of(A, b)
     if not has_fbp(given.A):
-        raise InputError("FBP needs an operator with exactly one ray transform. Use tv or fit_data.")
+        raise InputError(
+            "FBP needs an operator with exactly one ray transform. Use tv or fit_data."
+        )
     parts = factors(given.A.operator)
     position = [is_ray_transform(part) for part in parts].index(True)
     ray = parts[position]
@@ -61,7 +63,7 @@ def view_weights(angles: np.ndarray) -> np.ndarray:
 
 
 def _filter(ray: tomo.RayTransform, sinograms: Tensor, filter_type: str, scaling: float) -> Tensor:
-    """ODL filters row by row, so the batch is one sinogram. Its arc of π removes ODL's rescaling."""
+    """ODL filters row by row, so the batch is one sinogram, with an arc of π: no rescaling."""
     rows = sinograms.flatten(0, -2).cpu().float().numpy()
     bins, width = rows.shape[1], ray.geometry.det_partition.cell_sides[0]
     geometry = tomo.Parallel2dGeometry(

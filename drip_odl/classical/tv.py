@@ -53,7 +53,9 @@ def tv(
         stacked = stacked_operator(A, GRADIENT_SCALE, part)
         penalty = FitAndVariation(stacked.range, part, 1 / GRADIENT_SCALE)
         size = float(norms(part).mean()) / math.sqrt(A.domain_size)
-        image = minimise(non_negativity(stacked.domain), penalty, stacked, size, solver, tolerance, len(part))
+        image = minimise(
+            non_negativity(stacked.domain), penalty, stacked, size, solver, tolerance, len(part)
+        )
         parts.append(image)
     images = torch.cat(parts).reshape(given.image_shape)
     images = images * spread(unit, images)

@@ -87,7 +87,9 @@ def write_report(
         "test_images": comparison.test_images,
         "tuning_images": comparison.tuning_images,
         "peak": images.peak,
-        "models": {name: {"settings": m.settings, "trained": m.trained} for name, m in models.items()},
+        "models": {
+            name: {"settings": m.settings, "trained": m.trained} for name, m in models.items()
+        },
         "results": comparison.rows,
     }
     assert comparison.example is not None
@@ -96,5 +98,8 @@ def write_report(
     write_atomically(folder / REPORT_FILE, json.dumps(report, indent=2).encode())
     console.print(f"\n{title}: means over {comparison.test_images} test images", soft_wrap=True)
     console.print(comparison_table(comparison.rows))
-    for line in (*fit_verdicts(comparison.rows, comparison.test_images), f"Results are in {folder}"):
+    for line in (
+        *fit_verdicts(comparison.rows, comparison.test_images),
+        f"Results are in {folder}",
+    ):
         console.print(line, soft_wrap=True)

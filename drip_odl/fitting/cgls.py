@@ -34,7 +34,9 @@ def cgls(A: LinearMap, data: Tensor, prior: Tensor, alpha: Tensor, tolerance: fl
         gradient = A.T(residual).addcmul_(spread(alpha, change), change, value=-1)
         # The error is at most ‖gradient‖/α, as α is a lower bound on the Hessian.
         goal = tolerance * alpha * _dot(x := start + change, x).sqrt()
-        active &= _dot(gradient, gradient).sqrt() > goal + rounding * _dot(residual, residual).sqrt()
+        active &= (
+            _dot(gradient, gradient).sqrt() > goal + rounding * _dot(residual, residual).sqrt()
+        )
         if not active.any():
             return prior + unit * change
         scaled = gradient if structure is None else structure(gradient, alpha)

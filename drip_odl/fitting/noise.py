@@ -78,4 +78,8 @@ def _read(A: LinearMap, data: Tensor, steps: int) -> tuple[Tensor, Tensor, Tenso
     per_strength = energy / (channels * white.total(cutoffs, moment=1))
     image_alone = per_strength.where(usable, math.inf).amin(dim=1, keepdim=True)
     credible = (usable & (per_strength > 1.5 * (3 * error).exp() * image_alone)).any(dim=1)
-    return sigma, credible, credible & (variance[:, -2] <= 1.03 * variance[:, -1]) | (best < len(cutoffs) - 3)
+    return (
+        sigma,
+        credible,
+        credible & (variance[:, -2] <= 1.03 * variance[:, -1]) | (best < len(cutoffs) - 3),
+    )

@@ -12,7 +12,6 @@ from drip_odl.linear.linear_map import LinearMap
 from drip_odl.linear.products import white_noise
 
 
-
 @dataclass(frozen=True)
 class Spectrum:
     values: Tensor  # (rows or 1, nodes)
@@ -43,7 +42,9 @@ def data_spectrum(A: LinearMap, rows: Tensor, steps: int) -> tuple[Spectrum, Spe
         probes = white_noise(count, A.range_size).sign().unflatten(1, A.range_shape)
         known[steps] = _lanczos(A, probes, steps)
     each = known[steps]
-    white = Spectrum(*(t.reshape(1, -1).to(rows) for t in (each.values, each.energy / len(each.energy))))
+    white = Spectrum(
+        *(t.reshape(1, -1).to(rows) for t in (each.values, each.energy / len(each.energy)))
+    )
     return _lanczos(A, rows, steps), white, cutoffs[cutoffs > (A.norm / steps) ** 2]
 
 

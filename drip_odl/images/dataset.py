@@ -40,7 +40,7 @@ class ImageSets:
 
     @property
     def peak(self) -> float:
-        """White, for PSNR and SSIM. Below 1 if the images leave much of their type's range unused."""
+        """White, for PSNR and SSIM. Below 1 if the images use little of their type's range."""
         brightest = max(float(self.val.max()), float(self.test.max()))
         return 1.0 if brightest > 0.5 else brightest
 

@@ -41,7 +41,9 @@ def from_array(values: np.ndarray, name: str) -> Stack:
     elif len(shape) in (2, 3):
         values = values.reshape(int(np.prod(shape[:-2])), *shape[-2:], 1)
     elif len(shape) != 4:
-        raise InputError(f"{name} has shape {shape}. Give a stack of shape (images, rows, columns).")
+        raise InputError(
+            f"{name} has shape {shape}. Give a stack of shape (images, rows, columns)."
+        )
     return Stack(values, name, name)
 
 

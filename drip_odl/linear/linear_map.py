@@ -90,7 +90,7 @@ class LinearMap:
 
     @functools.cached_property
     def norm(self) -> float:
-        """The largest singular value, by power iteration: a lower estimate, good to a few percent."""
+        """The largest singular value, by power iteration: a few percent too low at worst."""
         x, norm = 1 + white_noise(1, self.domain_size), 0.0
         for _ in range(_POWER_STEPS):
             y = self._product.forward(x / x.norm())
@@ -110,7 +110,9 @@ class LinearMap:
         return (getattr, (self.T, "T")) if self._transposed else (wrap, (self.operator,))
 
     def __repr__(self) -> str:
-        return f"LinearMap({type(self.operator).__name__}, {self.domain_shape} -> {self.range_shape})"
+        return (
+            f"LinearMap({type(self.operator).__name__}, {self.domain_shape} -> {self.range_shape})"
+        )
 
 
 def wrap(operator: odl.Operator | LinearMap) -> LinearMap:

@@ -37,7 +37,9 @@ def converted(constant: Tensor) -> RowMap:
 
 def _multiply_by_dense(matrix: Tensor) -> RowMap:
     matrix_like = converted(matrix)
-    as_image = functools.cache(lambda: matrix.float().contiguous()[None, :, None].permute(0, 3, 1, 2))
+    as_image = functools.cache(
+        lambda: matrix.float().contiguous()[None, :, None].permute(0, 3, 1, 2)
+    )
 
     def multiply(rows: Tensor) -> Tensor:
         if rows.dtype != torch.float32 or rows.device.type != "cpu" or matrix.numel() < 2**18:

@@ -21,8 +21,9 @@ class RayGeometry:
 
     def create_projector(self, views: slice = slice(None)) -> int:
         """The id of a new CPU projector of the kind that ODL uses. The caller deletes it."""
-        kind, layout = ("linear", "parallel_vec") if self.parallel else (
-            "line_fanflat", "fanflat_vec")
+        kind, layout = (
+            ("linear", "parallel_vec") if self.parallel else ("line_fanflat", "fanflat_vec")
+        )
         rays = astra.create_proj_geom(layout, self.bins, self.vectors[views])
         return astra.create_projector(kind, rays, astra.create_vol_geom(*self.shape))
 

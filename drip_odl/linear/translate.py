@@ -97,7 +97,11 @@ def _multiplication(operator: odl.Operator, factor: Any) -> Product:
 
 
 def _matrix(operator: odl.MatrixOperator) -> Product:
-    matrix, shape, axis = operator.matrix, operator.domain.shape, operator.axis % operator.domain.ndim
+    matrix, shape, axis = (
+        operator.matrix,
+        operator.domain.shape,
+        operator.axis % operator.domain.ndim,
+    )
     if isinstance(matrix, torch.Tensor) and matrix.layout != torch.strided:
         return opaque_product(operator)
     if scipy.sparse.issparse(matrix):

@@ -63,7 +63,9 @@ class Model(nn.Module):
         log_noise = problem.log_noise
         least, most = self.noise_range
         if self.training:
-            self.noise_range = torch.stack([least.minimum(log_noise.min()), most.maximum(log_noise.max())])
+            self.noise_range = torch.stack(
+                [least.minimum(log_noise.min()), most.maximum(log_noise.max())]
+            )
         elif least <= most:
             log_noise = log_noise.clamp(least, most)
         return problem.per_plane(log_noise)
@@ -128,7 +130,9 @@ class Model(nn.Module):
         blank = problem.per_plane(~problem.data.flatten(1).any(dim=1))
         image = problem.in_user_units(prediction.image.masked_fill(blank, 0))
         # What a Tikhonov inversion at this noise would return of the image's own data.
-        measured = fit(problem.A, problem.A(image), torch.zeros_like(image), problem.start_alpha.to(image))
+        measured = fit(
+            problem.A, problem.A(image), torch.zeros_like(image), problem.start_alpha.to(image)
+        )
         energy = prediction.energy
         if energy is not None:
             energy = energy * problem.brightness.double().square()

@@ -50,7 +50,11 @@ class DripModel(Model):
         def solve(samples: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             part = problem.select(samples)
             action = self.action(part, problem.select_planes(guide, samples), alpha)
-            begin = None if start is None else self.embedding.lift(problem.select_planes(start, samples))
+            begin = (
+                None
+                if start is None
+                else self.embedding.lift(problem.select_planes(start, samples))
+            )
             path = self.path(action, request.iterations or self.iterations, begin)
             image = self.embedding(path[-1])
             misfit = (norms(part.misfit(image)) / allowed[samples]).nan_to_num(posinf=0)

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from drip_odl.models.base import Prediction
 from drip_odl.models.drip import DripModel
@@ -14,7 +13,10 @@ from drip_odl.models.unet import UNet
 _MEMORY = 5  # features handed from one round to the next
 _STEP = 0.2  # the size of a network's correction, relative to the image's brightness
 import os
-_CONVEX_FROM = float(os.environ.get("CF",0.8))  # the share of training after which the potentials are on
+
+_CONVEX_FROM = float(
+    os.environ.get("CF", 0.8)
+)  # the share of training after which the potentials are on
 
 
 class Guided(DripModel):

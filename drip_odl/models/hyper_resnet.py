@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from drip_odl.models.base import Prediction
+from drip_odl.models.base import LearningRates, Prediction
 from drip_odl.models.drip import DripModel
 from drip_odl.models.layers import Conv, NoiseLaw, as_kernel, centred, stack_features
 from drip_odl.models.least_action import LeastAction, Path
@@ -26,21 +26,26 @@ class _Layer(nn.Module):
     def forward(self, log_noise: Tensor) -> Potential:
         offset = _STEP * self.offset[:, None, None]
         kernel, weights = as_kernel(self.matrix, 3), self.weights(log_noise)
-        return Potential(kernel, weights, self.shape, 1 / _STEP, offset, self.dilation, self.dilation)
+        return Potential(
+            kernel, weights, self.shape, 1 / _STEP, offset, self.dilation, self.dilation
+        )
 
 
 class HyperResNet(DripModel):
     name = "hyper-resnet"
+    learning_rates = LearningRates(matrix=0.03)
 
     def __init__(
         self,
-        channels: int = 16,
+        channels: int = 8,
         filters: int = 16,
-        dilations: tuple[int, ...] = (1, 2, 4, 1, 1),
+        dilations: tuple[int, ...] = (2, 4, 1),
         potential: Shape = "leaky",
-        iterations: int = 3,
+        iterations: int = 4,
     ) -> None:
-        super().__init__(channels, 0.2, iterations, filters=filters, dilations=dilations, potential=potential)
+        super().__init__(
+            channels, 0.2, iterations, filters=filters, dilations=dilations, potential=potential
+        )
         self.settings["channels"] = channels
         self.layers = nn.ModuleList(_Layer(channels, filters, potential, d) for d in dilations)
         self.first = Conv(channels + 2, 2 * filters)

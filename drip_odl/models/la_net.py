@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from drip_odl.models.base import Prediction
+from drip_odl.models.base import LearningRates, Prediction
 from drip_odl.models.drip import DripModel
 from drip_odl.models.layers import NoiseLaw
 from drip_odl.models.potential import Potential, Shape, difference_filters
@@ -13,7 +13,9 @@ from drip_odl.models.problem import Problem
 class _Layer(nn.Module):
     """Filters that start near total variation, and a penalty on negative values."""
 
-    def __init__(self, channels: int, filters: int, size: int, shape: Shape, strength: float) -> None:
+    def __init__(
+        self, channels: int, filters: int, size: int, shape: Shape, strength: float
+    ) -> None:
         super().__init__()
         self.shape = shape
         kernel = 0.05 * torch.randn(filters, channels, size, size)
@@ -36,17 +38,26 @@ class _Layer(nn.Module):
 
 class LANet(DripModel):
     name = "la-net"
+    learning_rates = LearningRates(law=0.08, other=0.03)
 
     def __init__(
         self,
         channels: int = 2,
         layers: int = 1,
-        filters: int = 16,
+        filters: int = 8,
         size: int = 3,
         potential: Shape = "tanh",
         iterations: int = 24,
     ) -> None:
-        super().__init__(channels, 0.7, iterations, layers=layers, filters=filters, size=size, potential=potential)
+        super().__init__(
+            channels,
+            0.7,
+            iterations,
+            layers=layers,
+            filters=filters,
+            size=size,
+            potential=potential,
+        )
         self.settings["channels"] = channels
         self.layers = nn.ModuleList(
             _Layer(channels, filters, size, potential, 4.0 / layers) for _ in range(layers)

@@ -20,7 +20,9 @@ class Conv(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional.conv2d(x, as_kernel(self.matrix, self.size), self.bias, padding=self.size // 2)
+        return functional.conv2d(
+            x, as_kernel(self.matrix, self.size), self.bias, padding=self.size // 2
+        )
 
 
 def as_kernel(matrix: Tensor, size: int) -> Tensor:

@@ -32,7 +32,9 @@ class Problem:
     tolerance: float
 
     @classmethod
-    def of(cls, A: LinearMap, data: Tensor, sigma: Tensor, tolerance: float = TOLERANCE) -> "Problem":
+    def of(
+        cls, A: LinearMap, data: Tensor, sigma: Tensor, tolerance: float = TOLERANCE
+    ) -> "Problem":
         if len(A.domain_shape) < 2 or min(A.domain_shape[-2:]) < MIN_SIDE:
             raise InputError(
                 f"The models need images of at least {MIN_SIDE} × {MIN_SIDE} pixels, but the "

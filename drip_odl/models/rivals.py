@@ -63,7 +63,9 @@ class LearnedPrimalDual(Model):
         memory = torch.zeros_like(image).expand(-1, _MEMORY, -1, -1)
         grid = (1, *A.range_shape)[-2:]
         data = problem.data.reshape(-1, 1, *grid)
-        data_noise = noise[:: len(image) // len(problem.data)].repeat_interleave(len(data) // len(problem.data), 0)
+        data_noise = noise[:: len(image) // len(problem.data)].repeat_interleave(
+            len(data) // len(problem.data), 0
+        )
         # In these units a misfit is of order one, in between the noise and the image's error.
         unit = A.gain * (data_noise / 2).exp()
         data = data / data.square().mean(dim=(1, 2, 3), keepdim=True).sqrt().clamp(min=1e-30)

@@ -23,7 +23,11 @@ class _Level(nn.Module):
 
     def __init__(self, outer: int, width: int, inner: nn.Module) -> None:
         super().__init__()
-        self.down, self.inner, self.up = Conv(outer, width, size=2), inner, Conv(width, outer, size=2)
+        self.down, self.inner, self.up = (
+            Conv(outer, width, size=2),
+            inner,
+            Conv(width, outer, size=2),
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         down = as_kernel(self.down.matrix, 2)
@@ -35,7 +39,9 @@ class _Level(nn.Module):
 class UNet(nn.Module):
     """`blocks` gives each level's number of residual blocks, split around the level below."""
 
-    def __init__(self, inputs: int, outputs: int, widths: Sequence[int], blocks: Sequence[int]) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, widths: Sequence[int], blocks: Sequence[int]
+    ) -> None:
         super().__init__()
         self.multiple = 2 ** (len(widths) - 1)
         body = nn.Sequential(*(_Residual(widths[-1]) for _ in range(blocks[-1])))
@@ -49,5 +55,7 @@ class UNet(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         rows, columns = x.shape[-2:]
         if rows % self.multiple or columns % self.multiple:
-            x = functional.pad(x, (0, -columns % self.multiple, 0, -rows % self.multiple), "replicate")
+            x = functional.pad(
+                x, (0, -columns % self.multiple, 0, -rows % self.multiple), "replicate"
+            )
         return self.tail(self.body(self.head(x).relu_()))[..., :rows, :columns].float()

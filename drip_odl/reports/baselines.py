@@ -30,7 +30,9 @@ class Method:
 
 def best_value(score: Callable[[float], float], guess: float, most: float = math.inf) -> float:
     """Climb from `guess` by factors of two, then take the top of the parabola through the best."""
-    at = functools.cache(lambda step: score(guess * 2.0**step) if guess * 2.0**step <= most else -math.inf)
+    at = functools.cache(
+        lambda step: score(guess * 2.0**step) if guess * 2.0**step <= most else -math.inf
+    )
     step = 0
     while abs(step) < _MOST_DOUBLINGS and (better := max(step, step - 1, step + 1, key=at)) != step:
         step = better
@@ -64,6 +66,6 @@ def tuned_baselines(A: LinearMap, val: Tensor, level: float) -> list[Method]:
         direct = max(choices, key=score)
     else:
         direct = tikhonov(best_value(lambda tau: score(tikhonov(tau)), float(val.mean())))
-    guess = A.gain * 4 * math.sqrt(level)
+    guess = A.gain * 4 * level**0.3
     factor = best_value(lambda f: score(variation(TV, "pdhg", f)), guess)
     return [direct, variation(TV, "pdhg", factor), variation("TV (admm)", "admm", factor)]

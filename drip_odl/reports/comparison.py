@@ -55,7 +55,7 @@ def compare(
     device: str = "cpu",
     announce: Callable[[str], None] = lambda text: None,
 ) -> Comparison:
-    """The baselines are told each sample's noise. The models estimate it, where the data can tell."""
+    """The baselines are told each sample's noise. The models estimate it if the data can tell."""
     truth = evenly_spaced(images.test, most_images).to(device)
     val = evenly_spaced(images.val, min(32, max(8, _TUNING_PIXELS // A.domain_size))).to(device)
     comparison = Comparison(len(truth), len(val))

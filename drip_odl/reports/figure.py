@@ -30,7 +30,12 @@ def comparison_png(example: Example, title: str) -> bytes:
         bottom[0].plot(example.data, linewidth=0.3)
         bottom[0].set_title("Data", fontsize=10)
     else:
-        show(bottom[0], example.data.flatten(0, -2), "Data (sinogram)" if "FBP" in example.images else "Data", {"cmap": "gray", "aspect": "auto"})
+        show(
+            bottom[0],
+            example.data.flatten(0, -2),
+            "Data (sinogram)" if "FBP" in example.images else "Data",
+            {"cmap": "gray", "aspect": "auto"},
+        )
     bottom[0].set_box_aspect(example.truth.shape[0] / example.truth.shape[1])
     for column, (name, image) in enumerate(example.images.items(), start=1):
         quality = float(psnr(image[None], example.truth[None], example.peak))

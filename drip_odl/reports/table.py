@@ -11,7 +11,13 @@ def comparison_table(rows: list[dict[str, Any]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_column("Noise", justify="right")
     table.add_column("Method", overflow="fold")
-    for heading in ("PSNR\n(dB)", "SSIM", "Relative\nerror", "Residual\n/ noise", "Time per\nimage"):
+    for heading in (
+        "PSNR\n(dB)",
+        "SSIM",
+        "Relative\nerror",
+        "Residual\n/ noise",
+        "Time per\nimage",
+    ):
         table.add_column(heading, justify="right")
     for row, following in zip(rows, [*rows[1:], rows[-1]], strict=True):
         table.add_row(

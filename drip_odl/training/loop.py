@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from drip_odl.errors import InputError
+from drip_odl.fitting.preconditioners import preconditioner
 from drip_odl.images.dataset import ImageSets, evenly_spaced
 from drip_odl.images.metrics import psnr
 from drip_odl.images.simulate import augment, log_uniform, measure
@@ -51,6 +52,7 @@ class Trainer:
         self._random_state = torch.Generator().manual_seed(recipe.seed).get_state()
         self._best = self._weights()
         self._overflows = 0
+        preconditioner(A)  # found now, so that it is not charged to the first step
         self._bfloat16 = recipe.precision == "bfloat16" or (
             recipe.precision == "auto" and _has_bfloat16(self.device)
         )
@@ -107,7 +109,9 @@ class Trainer:
         count, size = len(self.images.train), self.recipe.batch_size
         first_epoch, offset = divmod(self.history.steps * size, count)
         orders = [
-            torch.randperm(count, generator=torch.Generator().manual_seed(self.recipe.seed + 7919 * epoch))
+            torch.randperm(
+                count, generator=torch.Generator().manual_seed(self.recipe.seed + 7919 * epoch)
+            )
             for epoch in range(first_epoch, first_epoch + math.ceil((offset + size) / count))
         ]
         return self.images.train[torch.cat(orders)[offset : offset + size]]

@@ -14,7 +14,11 @@ MODEL_FILE = "model.safetensors"
 
 
 def save(model: Model, path: Path | str) -> None:
-    record: dict[str, Any] = {"model": model.name, "settings": model.settings, "trained": model.trained}
+    record: dict[str, Any] = {
+        "model": model.name,
+        "settings": model.settings,
+        "trained": model.trained,
+    }
     tensor_file.write(Path(path), "model", model.state_dict(), record)
 
 

@@ -37,16 +37,16 @@ def read(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
     if not path.is_file():
         raise InputError(f"There is no {kind} at {path}. Check the path.")
     remedy = "Copy it again from its source, or train again."
-    with (
-        blame(f"{path} is damaged or is not a {kind} file", remedy),
-        safetensors.safe_open(path, "pt") as file,
-    ):
-        metadata = file.metadata() or {}
+    # Read once: `safe_open` opens the path twice, and a running training may replace it between.
+    content = path.read_bytes()
+    with blame(f"{path} is damaged or is not a {kind} file", remedy):
+        tensors = safetensors.torch.load(content)
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        metadata = header.get("__metadata__", {})
         if metadata.get("format") != f"drip-odl {kind}":
             raise InputError(f"{path} is not a drip-odl {kind}. Give a run's {kind}.safetensors.")
         if int(metadata["format_version"]) > FORMAT_VERSION:
             raise InputError(f"{path} is from a newer drip-odl. Upgrade drip-odl to open it.")
-        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         if _checksum(tensors, metadata["record"]) != metadata["sha256"]:
             raise InputError(f"{path} is damaged: its checksum does not match. {remedy}")
         return tensors, json.loads(metadata["record"])

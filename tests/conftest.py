@@ -1,0 +1,23 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def real_data():
+    if "DRIP_ODL_DATA" not in os.environ:
+        pytest.skip("DRIP_ODL_DATA is not set")
+    return Path(os.environ["DRIP_ODL_DATA"])

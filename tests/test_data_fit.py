@@ -1,0 +1,116 @@
+import numpy as np
+import odl
+import pytest
+import torch
+from drip_odl.operators import blur, limited_angle
+from helpers import dense, dense_fit, distance
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from operator_zoo import ZOO
+
+from drip_odl import InputError, fit_data, wrap
+from drip_odl.fitting import preconditioners
+
+
+@pytest.fixture(params=["exact", "iterative"])
+def regime(request, monkeypatch):
+    if request.param == "iterative":
+        monkeypatch.setattr(preconditioners, "MAX_EIGENBASIS_SIZE", 0)
+
+
+def check_against_dense(A, alpha):
+    b, prior = (
+        torch.randn(len(alpha), 1, *A.range_shape),
+        torch.rand(len(alpha), 1, *A.domain_shape),
+    )
+    found = fit_data(A, b, prior, alpha).image
+    expected = dense_fit(dense(A), b.double().flatten(1), prior.double().flatten(1), alpha.double())
+    for pair in zip(found.flatten(1), expected, strict=True):
+        assert distance(*pair) < 1e-3
+
+
+@pytest.mark.parametrize("name", ZOO)
+def test_it_equals_a_dense_solve_on_every_operator(name, regime):
+    A = wrap(ZOO[name]())
+    check_against_dense(A, A.norm**2 * torch.tensor([1e-3, 0.1, 10]))
+
+
+@pytest.mark.parametrize("relative_alpha", [1e-2, 1e-4, 1.1e-5, 1e-7])
+@pytest.mark.parametrize("build", [lambda: limited_angle(32, 14, 100), lambda: blur(32, 2.0)])
+def test_it_stays_accurate_for_small_alpha(build, relative_alpha, regime):
+    A = wrap(build())
+    check_against_dense(A, A.norm**2 * torch.full((2,), relative_alpha))
+
+
+@settings(max_examples=20, deadline=None, derandomize=True, database=None)
+@given(
+    st.integers(3, 14), st.integers(3, 14), st.integers(1, 9), st.floats(-3, 3), st.floats(-5, 2)
+)
+def test_any_shape_and_unit(rows, columns, views, log_pixel, log_alpha):
+    A = wrap(limited_angle((rows, columns), views, pixel_size=10**log_pixel))
+    check_against_dense(A, A.norm**2 * torch.tensor([10**log_alpha]))
+
+
+def test_a_sample_does_not_depend_on_its_batch(regime):
+    A = wrap(limited_angle(24, 8))
+    b = torch.randn(4, 1, *A.range_shape) * torch.tensor([1, 1e15, 1e-15, 0]).view(4, 1, 1, 1)
+    alpha = torch.tensor([0.5, 0.01, 100, 1])
+    together = fit_data(A, b, alpha=alpha).image
+    for i in range(3):
+        assert distance(together[i], fit_data(A, b[i : i + 1], alpha=alpha[i]).image[0]) < 5e-4
+    assert not together[3].any()
+
+
+def test_zero_data_and_solved_samples_give_finite_images_and_gradients(regime):
+    A = wrap(limited_angle(16, 5))
+    prior = torch.stack([torch.zeros(1, 16, 16), torch.rand(1, 16, 16)]).requires_grad_()
+    result = fit_data(A, A(prior.detach()), prior)
+    assert torch.allclose(result.image, prior, atol=1e-6)
+    result.image.square().sum().backward()
+    assert prior.grad.isfinite().all()
+
+
+@pytest.mark.parametrize("alpha", [1e-2, 3.0])
+def test_implicit_gradients_equal_those_of_a_dense_solve(alpha, regime):
+    A = wrap(limited_angle(20, 7))
+    inputs = [torch.randn(2, 1, *A.range_shape), torch.rand(2, 1, 20, 20), torch.full((2,), alpha)]
+    b, prior, alpha = (value.requires_grad_() for value in inputs)
+    target = torch.rand(2, 400)
+    found = torch.autograd.grad(fit_data(A, b, prior, alpha).image.flatten(1), inputs, target)
+    exact = dense_fit(dense(A), b.double().flatten(1), prior.double().flatten(1), alpha.double())
+    for pair in zip(found, torch.autograd.grad(exact, inputs, target.double()), strict=True):
+        assert distance(*pair) < 1e-3
+
+
+def test_second_derivatives():
+    A = wrap(limited_angle(4, 2))
+    inputs = [torch.rand(1, 1, *A.range_shape), torch.rand(1, 1, 4, 4), torch.ones(1)]
+    inputs = [value.double().requires_grad_() for value in inputs]
+    assert torch.autograd.gradgradcheck(lambda *values: fit_data(A, *values).image, inputs)
+
+
+def test_single_numpy_images_and_channels(random):
+    operator = limited_angle(12, 4)
+    b = random.random((2, 3, 4, 17))
+    batch, single = fit_data(operator, b, alpha=[1, 2]), fit_data(operator, b[1, 2], alpha=2)
+    assert distance(single.image, batch.image[1, 2]) < 1e-9
+    misfit = wrap(operator)(batch.image).numpy() - b
+    assert distance(batch.residual, np.linalg.norm(misfit.reshape(2, -1), axis=1)) < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"b": np.full((4, 17), np.nan)}, "NaN"),
+        ({"b": np.ones((17, 4))}, "transposed"),
+        ({"b": np.ones((0, 1, 4, 17))}, "at least one sample"),
+        ({"b": "sinogram.npy"}, "array of numbers"),
+        ({"alpha": 0}, "alpha must be"),
+        ({"alpha": [1, 2, 3]}, "one per sample"),
+        ({"prior": np.ones((3, 12, 12))}, "prior"),
+        ({"A": odl.MatrixOperator(np.zeros((4, 4))), "b": np.ones(4)}, "zero"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(InputError, match=message):
+        fit_data(**{"A": limited_angle(12, 4), "b": np.ones((4, 17))} | arguments)

@@ -1,0 +1,51 @@
+import odl
+import pytest
+import torch
+from drip_odl.operators import blur, fan_beam, limited_angle
+from helpers import scan
+from operator_zoo import ZOO
+
+from drip_odl import InputError, estimate_noise, wrap
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        limited_angle,
+        fan_beam,
+        blur,
+        lambda: blur(edges="padded"),
+        lambda: limited_angle(64, 90, 60),
+        lambda: fan_beam(64, 90),
+    ],
+)
+def test_the_estimate_is_within_a_tenth(build):
+    A = wrap(build())
+    _, b, sigma = scan(A, 5, torch.tensor([0.003, 0.01, 0.05, 0.1, 0.2]))
+    assert (estimate_noise(A, b) / sigma - 1).abs().max() < 0.1
+
+
+def test_an_overdetermined_matrix_shows_its_noise(random):
+    A = wrap(odl.MatrixOperator(random.normal(size=(800, 100))))
+    b = A(torch.randn(3, 100)) + 0.3 * torch.randn(3, 800)
+    assert (estimate_noise(A, b) / 0.3 - 1).abs().max() < 0.1
+
+
+@pytest.mark.parametrize("shape", [(5, 20), (120, 300), (250, 500)])
+def test_it_asks_for_sigma_where_the_data_cannot_tell(shape, random):
+    A = wrap(odl.MatrixOperator(random.normal(size=shape)))
+    for _ in range(20):
+        with pytest.raises(InputError, match="Pass sigma"):
+            estimate_noise(A, A(torch.randn(shape[1])) + 0.1 * torch.randn(shape[0]))
+
+
+def test_zeros_in_masked_entries_are_not_taken_for_a_lack_of_noise():
+    ray = limited_angle(48, 24)
+    mask = (torch.arange(24) % 3 > 0).float()[:, None].expand(ray.range.shape)
+    A = wrap(ray.range.element(mask.contiguous().numpy()) * ray)
+    _, b, sigma = scan(A)
+    assert (estimate_noise(A, mask * b) / sigma - 1).abs().max() < 0.15
+
+    A = wrap(ZOO["DFT"]())
+    with pytest.raises(InputError, match="Pass sigma"):
+        estimate_noise(A, A(torch.randn(A.domain_shape)))

@@ -1,0 +1,92 @@
+import itertools
+
+import pytest
+import torch
+from drip_odl.operators import limited_angle
+from helpers import scan
+
+from drip_odl import wrap
+from drip_odl.images.dataset import ImageSets
+from drip_odl.images.metrics import psnr
+from drip_odl.images.phantoms import phantoms
+from drip_odl.images.simulate import augment, log_uniform, measure
+from drip_odl.models.base import Prediction
+from drip_odl.models.catalogue import MODELS
+from drip_odl.models.problem import Problem
+from drip_odl.training import tensor_file
+from drip_odl.training.loop import Trainer
+from drip_odl.training.loss import three_term_loss
+from drip_odl.training.recipe import Recipe
+
+A = wrap(limited_angle(24, 6))
+IMAGES = ImageSets(*(phantoms(n, (24, 24), seed) for seed, n in enumerate((30, 4, 8))), "")
+
+
+def trainer(name, **recipe):
+    torch.manual_seed(0)
+    return Trainer(MODELS[name](), A, IMAGES, Recipe(**recipe))
+
+
+@pytest.mark.parametrize(
+    ("name", "optimizer"), [*((name, "muon") for name in MODELS), ("hyper-resnet", "adam")]
+)
+def test_training_improves_unseen_images(name, optimizer):
+    run = trainer(name, epochs=10, optimizer=optimizer)
+    b, sigma = measure(A, IMAGES.test, 0.03)
+    before = psnr(run.model.reconstruct(A, b, sigma).image, IMAGES.test).mean()
+    assert sum(1 for _ in run.run()) == 75
+    after = psnr(run.best_model().reconstruct(A, b, sigma).image, IMAGES.test).mean()
+    assert after > before + 0.3
+
+
+@pytest.mark.parametrize("name", ["guided", "la-net"])
+def test_a_resumed_run_equals_an_unbroken_one(name, tmp_path):
+    whole, first, second = (trainer(name, epochs=2) for _ in range(3))
+    list(whole.run())
+    list(itertools.islice(first.run(), 6))
+    tensor_file.write(tmp_path / "c", "checkpoint", *first.state())
+    torch.manual_seed(123)
+    second.restore(*tensor_file.read(tmp_path / "c", "checkpoint"))
+    list(second.run())
+    assert second.history.validations == whole.history.validations
+    torch.testing.assert_close(second.state()[0], whole.state()[0], rtol=0, atol=0)
+
+
+def test_each_epoch_shows_each_image_once():
+    run, seen = trainer("la-net"), []
+    for run.history.steps in range(15):
+        seen += run._batch().sum((1, 2, 3)).tolist()
+    everything = sorted(IMAGES.train.sum((1, 2, 3)).tolist())
+    assert sorted(seen[:30]) == sorted(seen[30:]) == everything
+    assert seen[:30] != seen[30:]
+
+
+def test_the_first_budget_to_run_out_counts():
+    assert Recipe().progress(90, 1000) == 0.5
+    assert Recipe(epochs=4).progress(1e6, 1) == 0.25
+    assert Recipe(minutes=1, epochs=4).progress(45, 1) == 0.75
+
+
+def test_noise_has_the_asked_level_and_is_fresh():
+    truth = IMAGES.train
+    first, second = (measure(A, truth, 0.05)[0] - A(truth) for _ in range(2))
+    assert float(first.norm() / A(truth).norm()) == pytest.approx(0.05, rel=0.03)
+    assert abs(torch.cosine_similarity(first.flatten(), second.flatten(), dim=0)) < 0.05
+    quartiles = log_uniform(1, 16, 1000).quantile(torch.tensor([0, 0.25, 0.5, 0.75, 1]))
+    assert quartiles.tolist() == pytest.approx([1, 2, 4, 8, 16], rel=0.01)
+
+
+@pytest.mark.parametrize(("shape", "count"), [((2, 2), 8), ((2, 3), 4)])
+def test_augmentation_reaches_every_symmetry(shape, count):
+    image = torch.arange(shape[0] * shape[1]).reshape(shape).float()
+    assert len(augment(image.expand(200, 1, *shape)).unique(dim=0)) == count
+
+
+def test_the_loss_has_its_three_terms():
+    problem = Problem.of(A, *scan(A, 1)[1:])
+    image, truth, shooting = torch.rand(3, 1, 1, 24, 24)
+    residual = A(image - truth).square().sum() / A.norm**2 + shooting.square().sum()
+    expected = (image - truth).square().sum() + 2 * residual
+    expected += 0.1 * (image - problem.start).square().sum()
+    found = three_term_loss(problem, Prediction(image, shooting), truth, 2, 0.1)
+    assert float(found.exp()) == pytest.approx(float(expected) / 24**2, rel=1e-4)
