@@ -11,6 +11,12 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def float32_networks(monkeypatch):
+    """The same numbers on every CPU. Tests of bfloat16 ask for it."""
+    monkeypatch.setattr("drip_odl.models.precision.has_bfloat16", lambda device: False)
+
+
 @pytest.fixture
 def random():
     return np.random.default_rng(0)

@@ -63,6 +63,14 @@ def test_units_change_nothing(name, A):
         assert distance(model.reconstruct(other_pixels, b).image, plain.image / factor) < 1e-3
 
 
+@pytest.mark.parametrize("name", ["guided", "unet-post", "lpd"])
+def test_bfloat16_changes_the_image_little(name, A, monkeypatch):
+    model, (_, b, _) = arbitrary_model(name), scan(A)
+    exact = model.reconstruct(A, b).image
+    monkeypatch.setattr("drip_odl.models.precision.has_bfloat16", lambda device: True)
+    assert 0 < distance(model.reconstruct(A, b).image, exact) < 5e-3
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_batches_single_images_and_numpy_agree(name, A, monkeypatch):
     monkeypatch.setattr(base, "_PIXELS_PER_PASS", 2 * A.domain_size)

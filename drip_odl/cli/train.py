@@ -96,7 +96,7 @@ def _train(trainer: Trainer, options: Train, folder: Path) -> None:
         refresh_per_second=2,
     )
     with _stop_requests() as stop, bar:
-        task = bar.add_task("", total=1, completed=trainer.progress)
+        task = bar.add_task("", total=1)
         saved, history = checkpoint(), trainer.history
         reported = len(history.validations)
         for _ in trainer.run():

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from drip_odl.errors import InputError
 from drip_odl.fitting.measurements import Measurements, norms
-from drip_odl.fitting.preconditioners import reached_entries
 from drip_odl.fitting.spectrum import data_spectrum
 from drip_odl.linear.linear_map import LinearMap
 
@@ -61,7 +60,7 @@ def _read(A: LinearMap, data: Tensor, steps: int) -> tuple[Tensor, Tensor, Tenso
     samples, channels = data.shape[:2]
     signal, white, cutoffs = data_spectrum(A, data.flatten(0, 1), steps)
     # Zeros written into masked entries are not measurements of the noise.
-    blanks = (data.flatten(2)[..., ~reached_entries(A)] == 0).sum(dim=(1, 2))[:, None]
+    blanks = (data.flatten(2)[..., ~A.reached] == 0).sum(dim=(1, 2))[:, None]
     directions, squares = (
         (channels * white.total(c) - blanks).clamp(min=1e-9) for c in (cutoffs, cutoffs / 2)
     )

@@ -19,8 +19,8 @@ _NULL_EIGENVALUE = 1e-14  # relative to the largest
 class Eigenbasis:
     """AAᵀ in a basis of its eigenvectors: an exact preconditioner."""
 
-    def __init__(self, A: LinearMap, reached: Tensor) -> None:
-        self._reached = reached.nonzero()[:, 0]
+    def __init__(self, A: LinearMap) -> None:
+        self._reached = A.reached.nonzero()[:, 0]
         gram = torch.empty(len(self._reached), len(self._reached), dtype=torch.float64)
         piece = max(1, min(64, 2**23 // max(A.domain_size, A.range_size)))
         for rows, entries in zip(gram.split(piece), self._reached.split(piece), strict=True):
@@ -89,12 +89,6 @@ def _divide_spectrum(values: Tensor, power: Tensor, alpha: Tensor) -> Tensor:
     return torch.fft.irfft2(spectra, s=values.shape[-2:])
 
 
-def reached_entries(A: LinearMap) -> Tensor:
-    """Flat; false for a masked measurement or a ray that misses the image."""
-    probes = white_noise(2, A.domain_size).unflatten(1, A.domain_shape)
-    return A(probes).flatten(1).any(dim=0)
-
-
 Preconditioner = Eigenbasis | FourierBasis | Circulant | None
 _found: weakref.WeakKeyDictionary[LinearMap, Preconditioner] = weakref.WeakKeyDictionary()
 
@@ -104,8 +98,8 @@ def preconditioner(A: LinearMap) -> Preconditioner:
         transfer_function = getattr(A.operator, "transfer_function", None)
         if transfer_function is not None:
             _found[A] = FourierBasis(transfer_function)
-        elif (reached := reached_entries(A)).sum() <= MAX_EIGENBASIS_SIZE:
-            _found[A] = Eigenbasis(A, reached)
+        elif A.reached.sum() <= MAX_EIGENBASIS_SIZE:
+            _found[A] = Eigenbasis(A)
         elif len(A.domain_shape) >= 2 and min(A.domain_shape[-2:]) >= 8:
             _found[A] = Circulant(A)
         else:

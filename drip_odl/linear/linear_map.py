@@ -106,6 +106,11 @@ class LinearMap:
         probes = white_noise(max(2, min(64, 2**17 // self.domain_size)), self.domain_size).sign()
         return float(self._product.forward(probes).norm() / probes.norm())
 
+    @functools.cached_property
+    def reached(self) -> Tensor:
+        """Per flat entry of the data: false if it is masked, or its ray misses the image."""
+        return self._product.forward(white_noise(2, self.domain_size)).any(dim=0)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return (getattr, (self.T, "T")) if self._transposed else (wrap, (self.operator,))
 

@@ -42,7 +42,8 @@ def _multiply_by_dense(matrix: Tensor) -> RowMap:
     )
 
     def multiply(rows: Tensor) -> Tensor:
-        if rows.dtype != torch.float32 or rows.device.type != "cpu" or matrix.numel() < 2**18:
+        small = len(rows) == 1 or matrix.numel() < 2**18
+        if small or rows.dtype != torch.float32 or rows.device.type != "cpu":
             return rows @ matrix_like(rows).T
         # BLAS is three times slower than oneDNN on so few rows. A 1×1 convolution reaches oneDNN,
         # and the dilation, which changes nothing else, keeps torch from rerouting it.
@@ -65,9 +66,11 @@ def _multiply_by_sparse(matrix: Tensor) -> RowMap:
 
 def _torch_csr(matrix: Any) -> Tensor:
     matrix.sum_duplicates()  # also sorts the indices, which torch requires
-    arrays = (torch.from_numpy(array) for array in (matrix.indptr, matrix.indices, matrix.data))
+    starts, columns, values = map(torch.from_numpy, (matrix.indptr, matrix.indices, matrix.data))
     with warnings.catch_warnings(action="ignore"):  # torch calls CSR "beta"
-        return torch.sparse_csr_tensor(*arrays, size=matrix.shape, check_invariants=False)
+        return torch.sparse_csr_tensor(
+            starts, columns, values, matrix.shape, check_invariants=False
+        )
 
 
 def matrix_product(matrix: Any) -> Product:

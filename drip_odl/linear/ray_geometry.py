@@ -1,5 +1,6 @@
 """A 2D ODL ray transform as ASTRA vectors, or the reason why it cannot be one."""
 
+import math
 from dataclasses import dataclass
 
 import astra
@@ -41,7 +42,7 @@ def _check(ray: tomo.RayTransform) -> None:
         raise InputError("ASTRA needs a flat detector. Rebin the data to one.")
     if not geometry.det_partition.is_uniform:
         raise InputError("ASTRA needs evenly spaced detector bins. Use odl.uniform_partition.")
-    if not space.is_uniform or not np.isclose(*space.cell_sides, rtol=1e-5, atol=0):
+    if not space.is_uniform or not math.isclose(*space.cell_sides, rel_tol=1e-5):
         raise InputError("ASTRA needs square pixels. Give the space the same spacing on each axis.")
     if not np.allclose(space.cell_sides * space.shape, space.domain.extent, rtol=1e-5, atol=0):
         raise InputError(

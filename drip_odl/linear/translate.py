@@ -1,7 +1,7 @@
 """Turn an ODL expression into products, part by part."""
 
 import math
-from numbers import Number
+from numbers import Complex
 from typing import Any
 
 import numpy as np
@@ -88,8 +88,8 @@ def _block_matrix(operator: odl.ProductSpaceOperator) -> Product:
 
 
 def _multiplication(operator: odl.Operator, factor: Any) -> Product:
-    if isinstance(factor, Number) and np.isreal(factor):
-        return scaling(float(np.real(factor)))
+    if isinstance(factor, Complex) and factor.imag == 0:
+        return scaling(float(factor.real))
     if isinstance(operator.domain, odl.ProductSpace) or factor not in operator.domain:
         return opaque_product(operator)
     row = to_row(factor)

@@ -13,6 +13,7 @@ from drip_odl.fitting.data_fit import fit
 from drip_odl.fitting.measurements import Measurements
 from drip_odl.fitting.noise import noise_of
 from drip_odl.fitting.result import Result
+from drip_odl.models.precision import network_precision
 from drip_odl.models.problem import Problem
 
 _PIXELS_PER_PASS = 16 * 96**2  # more at once only leaves the CPU's cache
@@ -40,9 +41,10 @@ class Request:
 
 @dataclass(frozen=True)
 class LearningRates:
-    matrix: float = 0.01  # convolution weights, under Muon
+    matrix: float = 0.015  # convolution weights, under Muon
+    matrix_decay: float = 0.05
     law: float = 0.02  # the parameters of a `NoiseLaw`, which are logarithms
-    other: float = 0.003
+    other: float = 0.0015
 
 
 class Model(nn.Module):
@@ -77,7 +79,8 @@ class Model(nn.Module):
     def _solve(self, problem: Problem, request: Request) -> Prediction:
         if any(value is not None for value in (request.iterations, request.alpha, request.start)):
             raise InputError(f"{self.name} takes no iterations, alpha or start. Leave them out.")
-        return self(problem)
+        with network_precision(problem.data.device):
+            return self(problem)
 
     @torch.no_grad()
     def reconstruct(

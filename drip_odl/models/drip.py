@@ -12,6 +12,7 @@ from drip_odl.models.embedding import Embedding
 from drip_odl.models.layers import LearnedAlpha
 from drip_odl.models.least_action import LeastAction, Path
 from drip_odl.models.potential import Potential
+from drip_odl.models.precision import network_precision
 from drip_odl.models.problem import Problem, alpha_limits
 
 _ROUNDING_MARGIN = 0.999  # so that the bound also holds when checked in other arithmetic
@@ -39,11 +40,18 @@ class DripModel(Model):
 
     def path(self, action: LeastAction, iterations: int, start: Tensor | None = None) -> Path:
         # Rounding to bfloat16 would make ∇φ the gradient of nothing.
-        with torch.autocast(action.origin.device.type, enabled=False):
+        with network_precision(action.origin.device, bfloat16=False):
             return action.minimise(action.straight_path(start), iterations, not self.training)
 
+    def forward(self, problem: Problem, progress: float = 1.0) -> Prediction:
+        action = self.action(problem, self.guide(problem), self.alpha(problem))
+        # Varying the count trains the minimiser, not one point on the way to it.
+        iterations = int(torch.randint(self.iterations * 2 // 3, self.iterations + 1, ()))
+        return Prediction(self.embedding(self.path(action, iterations)[-1]))
+
     def _solve(self, problem: Problem, request: Request) -> Prediction:
-        guide = self.guide(problem)
+        with network_precision(problem.data.device):
+            guide = self.guide(problem)
         start = None if request.start is None else problem.in_model_units(request.start)
         allowed = _ROUNDING_MARGIN * request.allowed_residual / problem.brightness
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from drip_odl.models.base import LearningRates, Prediction
+from drip_odl.models.base import LearningRates
 from drip_odl.models.drip import DripModel
 from drip_odl.models.layers import NoiseLaw
 from drip_odl.models.potential import Potential, Shape, difference_filters
@@ -66,9 +66,3 @@ class LANet(DripModel):
     def potentials(self, problem: Problem, guide: Tensor) -> list[list[Potential]]:
         identity = self.embedding.lift(guide.new_ones(1, 1, 1, 1))
         return [layer(self.noise_input(problem), identity) for layer in self.layers]
-
-    def forward(self, problem: Problem, progress: float = 1.0) -> Prediction:
-        action = self.action(problem, self.guide(problem), self.alpha(problem))
-        # Varying the count trains the minimiser, not one point on the way to it.
-        iterations = int(torch.randint(self.iterations * 2 // 3, self.iterations + 1, ()))
-        return Prediction(self.embedding(self.path(action, iterations)[-1]))

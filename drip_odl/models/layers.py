@@ -42,6 +42,12 @@ def centred(image: Tensor) -> Tensor:
     return 2 * image - 1.4
 
 
+def fine_detail(image: Tensor) -> Tensor:
+    """The image less its 5 × 5 mean, magnified. Networks are slow to learn this filter."""
+    padded = functional.pad(image, (2, 2, 2, 2), "replicate")
+    return 10 * (image - padded.unfold(-2, 5, 1).mean(-1).unfold(-1, 5, 1).mean(-1))
+
+
 class NoiseLaw(nn.Module):
     """Positive values that follow a learned power of the noise: exp(a + b · log noise)."""
 

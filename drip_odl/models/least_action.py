@@ -80,7 +80,7 @@ class LeastAction:
         The paper's sweep has c = 0, and diverges once ∇²φ exceeds the least eigenvalue of T.
         """
         carried, eliminated = self.origin, []
-        inverse: Tensor | int = 0
+        inverse: Tensor | float = 0
         for layer, (z, c) in enumerate(zip(path, damping, strict=False)):
             inverse = 1 / (2 + c - inverse)
             carried = (carried + c * z - self.force(layer, z)) * inverse

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import torch
@@ -30,22 +31,36 @@ class Potential:
     padding: int = 0
 
     def responses(self, z: Tensor) -> Tensor:
-        filtered = self._filter(z, self.kernel)
-        return filtered if self.offset is None else filtered - self.offset.to(filtered.dtype)
+        """Kz − offset; for tanh, times β."""
+        t = self._filter(z, self.kernel)
+        t = t if self.offset is None else t - self.offset.to(t.dtype)
+        return t * self._sharpness.to(t.dtype) if self.shape == "tanh" else t
+
+    @cached_property
+    def _sharpness(self) -> Tensor:
+        # At full size, since broadcasting over a few channels-last filters is not vectorised.
+        return torch.empty_like(self.weights).copy_(torch.as_tensor(self.sharpness))
 
     def value(self, z: Tensor) -> Tensor:
         """Per pixel and filter."""
         t = self.responses(z)
         if self.shape != "tanh":
             return self.weights * t * self._slope(t) / 2
-        size = (self.sharpness * t).abs()
-        log_cosh = size + torch.expm1(-2 * size).div(2).log1p()
-        return self.weights / self.sharpness**2 * log_cosh
+        size = t.abs()
+        log_cosh = (-2 * size).expm1_().div(2).log1p().add(size)
+        return self._value_weights * log_cosh
 
     def gradient(self, z: Tensor) -> Tensor:
         slope = self._slope(self.responses(z))
-        factor = self.weights / self.sharpness if self.shape == "tanh" else self.weights
-        return self._filter_back(slope * factor.to(slope.dtype), self.kernel)
+        return self._filter_back(slope * self._slope_weights.to(slope.dtype), self.kernel)
+
+    @cached_property
+    def _slope_weights(self) -> Tensor:
+        return self.weights / self._sharpness if self.shape == "tanh" else self.weights
+
+    @cached_property
+    def _value_weights(self) -> Tensor:
+        return self._slope_weights / self._sharpness
 
     def curvature(self, z: Tensor) -> Tensor:
         """A diagonal c with ∇²φ ≤ c everywhere. It broadcasts against z."""
@@ -62,7 +77,7 @@ class Potential:
 
     def _slope(self, t: Tensor) -> Tensor:
         if self.shape == "tanh":
-            return (t * torch.as_tensor(self.sharpness).to(t)).tanh_()
+            return t.tanh()
         return functional.leaky_relu(t, _LEAK) if self.shape == "leaky" else t.clamp(max=0)
 
     def _filter(self, z: Tensor, kernel: Tensor) -> Tensor:

@@ -1,61 +1,78 @@
-"""A small U-Net without normalisation, whose output starts at zero."""
+"""A small U-Net that corrects an image, and hands its features on to the next one."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from drip_odl.models.layers import Conv, as_kernel
+from drip_odl.models.layers import Conv, as_kernel, centred, fine_detail, stack_features
+
+STEP = 0.2
+"""The usual size of a correction, relative to the image's brightness."""
 
 
 class _Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first, self.second = Conv(width, width), Conv(width, width, gain=0.5)
+        self.first, self.second = Conv(width, width), Conv(width, width, gain=0.3)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.second(self.first(x).relu_())
+        return self.second(self.first(x).relu_()).add_(x)
 
 
-class _Level(nn.Module):
-    """Halve the resolution, run `inner` there, and add the result back."""
-
-    def __init__(self, outer: int, width: int, inner: nn.Module) -> None:
-        super().__init__()
-        self.down, self.inner, self.up = (
-            Conv(outer, width, size=2),
-            inner,
-            Conv(width, outer, size=2),
-        )
-
+class _Down(Conv):
     def forward(self, x: Tensor) -> Tensor:
-        down = as_kernel(self.down.matrix, 2)
-        coarse = self.inner(functional.conv2d(x, down, self.down.bias, stride=2))
-        up = as_kernel(self.up.matrix, 2).transpose(0, 1)
-        return x + functional.conv_transpose2d(coarse, up, self.up.bias, stride=2)
+        return functional.conv2d(x, as_kernel(self.matrix, 2), self.bias, stride=2)
+
+
+class _Up(Conv):
+    def forward(self, x: Tensor) -> Tensor:
+        kernel = as_kernel(self.matrix, 2).transpose(0, 1)
+        return functional.conv_transpose2d(x, kernel, self.bias, stride=2)
+
+
+def _blocks(width: int, count: int) -> nn.Module:
+    return nn.Sequential(*(_Residual(width) for _ in range(count)))
 
 
 class UNet(nn.Module):
-    """`blocks` gives each level's number of residual blocks, split around the level below."""
+    """`blocks` gives each level's residual blocks, half of them on the way down.
+
+    It has no normalisation layers, and starts as the identity.
+    """
 
     def __init__(
-        self, inputs: int, outputs: int, widths: Sequence[int], blocks: Sequence[int]
+        self, widths: Sequence[int], blocks: Sequence[int], extra_outputs: int = 0
     ) -> None:
         super().__init__()
-        self.multiple = 2 ** (len(widths) - 1)
-        body = nn.Sequential(*(_Residual(widths[-1]) for _ in range(blocks[-1])))
-        for (outer, width), count in reversed(list(zip(pairwise(widths), blocks, strict=False))):
-            layers: list[nn.Module] = [_Residual(outer) for _ in range(count)]
-            layers.insert(count // 2, _Level(outer, width, body))
-            body = nn.Sequential(*layers)
-        self.head, self.body = Conv(inputs, widths[0]), body
-        self.tail = Conv(widths[0], outputs, gain=0.0)
+        levels = list(zip(widths, blocks, strict=True))
+        self.head = Conv(4, widths[0])
+        self.down = nn.ModuleList(_Down(fine, coarse, 2, 0.7) for fine, coarse in pairwise(widths))
+        self.before = nn.ModuleList(_blocks(width, count // 2) for width, count in levels)
+        self.after = nn.ModuleList(_blocks(width, count - count // 2) for width, count in levels)
+        self.up = nn.ModuleList(_Up(coarse, fine, 2, 0.7) for fine, coarse in pairwise(widths))
+        self.tail = Conv(widths[0], 1 + extra_outputs, gain=0.0)
 
-    def forward(self, x: Tensor) -> Tensor:
-        rows, columns = x.shape[-2:]
-        if rows % self.multiple or columns % self.multiple:
-            x = functional.pad(
-                x, (0, -columns % self.multiple, 0, -rows % self.multiple), "replicate"
-            )
-        return self.tail(self.body(self.head(x).relu_()))[..., :rows, :columns].float()
+    def forward(
+        self, image: Tensor, hint: Tensor, log_noise: Tensor, memory: Sequence[Tensor] = ()
+    ) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """The corrected image, the extra outputs, and each level's features as the next `memory`.
+
+        `hint` is an image of order one that says how `image` disagrees with the data.
+        """
+        x = stack_features(centred(image), fine_detail(image), hint, log_noise)
+        rows, columns = image.shape[-2:]
+        multiple = 2 ** len(self.down)
+        if rows % multiple or columns % multiple:
+            x = functional.pad(x, (0, -columns % multiple, 0, -rows % multiple), "replicate")
+        x, features = self.head(x).relu_(), []
+        for level, before in enumerate(self.before):
+            x = self.down[level - 1](x) if level else x
+            features.append(x := before(torch.lerp(x, memory[level], 0.5) if memory else x))
+        for level in reversed(range(len(features))):
+            x = self.up[level](x).add_(features[level]) if level < len(self.up) else x
+            features[level] = x = self.after[level](x)
+        output = self.tail(x)[..., :rows, :columns].float().contiguous()
+        return image + STEP * output[:, :1], output[:, 1:], features

@@ -16,6 +16,7 @@ from drip_odl.images.metrics import psnr
 from drip_odl.images.simulate import augment, log_uniform, measure
 from drip_odl.linear.linear_map import LinearMap
 from drip_odl.models.base import Model
+from drip_odl.models.precision import network_precision
 from drip_odl.models.problem import Problem
 from drip_odl.training.loss import three_term_loss
 from drip_odl.training.optimizers import Optimizers
@@ -53,9 +54,7 @@ class Trainer:
         self._best = self._weights()
         self._overflows = 0
         preconditioner(A)  # found now, so that it is not charged to the first step
-        self._bfloat16 = recipe.precision == "bfloat16" or (
-            recipe.precision == "auto" and _has_bfloat16(self.device)
-        )
+        self._bfloat16 = {"bfloat16": True, "float32": False}.get(recipe.precision)
 
     @property
     def epochs(self) -> float:
@@ -88,7 +87,7 @@ class Trainer:
             truth = augment(self._batch().to(self.device))
             levels = log_uniform(*recipe.noise_percent, len(truth)).to(truth) / 100
             problem = Problem.of(self.A, *measure(self.A, truth, levels), FIT_TOLERANCE)
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
+            with network_precision(self.device, self._bfloat16):
                 prediction = self.model.train()(problem, self.progress)
             self._random_state = torch.get_rng_state()
         loss = three_term_loss(
@@ -154,10 +153,3 @@ class Trainer:
         self._optimizers.restore(parts["optimizer"])
         self._best, self._random_state = parts["best"], parts["random"]["state"]
         self.history = History(**history)
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    features = torch.cpu.get_capabilities()
-    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))

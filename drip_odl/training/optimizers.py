@@ -25,7 +25,7 @@ class Optimizers:
         if recipe.optimizer == "adam":
             adam.append({"params": groups["matrix"], "lr": rates.other})
         elif groups["matrix"]:
-            muon = torch.optim.Muon(groups["matrix"], rates.matrix, weight_decay=0)
+            muon = torch.optim.Muon(groups["matrix"], rates.matrix, rates.matrix_decay)
             self._optimizers.append(muon)
         self._optimizers.append(torch.optim.Adam(adam, betas=(0.9, 0.99), fused=True))
         self._peak_rates = [recipe.rate_factor * group["lr"] for group in self._groups()]
