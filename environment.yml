@@ -1,7 +1,6 @@
 name: drip-odl
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python>=3.11,<3.14
   - astra-toolbox>=2.5

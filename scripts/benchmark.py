@@ -6,7 +6,7 @@ from typing import Literal
 
 import tyro
 
-Part = Literal["projection", "training", "reconstruction", "help", "default-run"]
+Part = Literal["projection", "training", "reconstruction", "help", "default-run", "claims"]
 
 
 def main(
@@ -17,9 +17,10 @@ def main(
 
     Args:
         parts: What to measure. default-run is the whole of train_tomo.py, and takes minutes.
+            claims checks the first model on the CT data in DRIP_ODL_DATA.
         model: Models whose reconstruction is timed. Default: one trained here for 30 seconds.
     """
-    from benchmarks import commands, projection, reconstruction, training_step
+    from benchmarks import claims, commands, projection, reconstruction, training_step
     from benchmarks.timing import report
 
     measurements = {
@@ -28,6 +29,7 @@ def main(
         "reconstruction": lambda: reconstruction.rows(model),
         "help": commands.help_rows,
         "default-run": commands.default_run_rows,
+        "claims": lambda: claims.rows(model),
     }
     sys.exit(0 if all([report(row) for part in parts for row in measurements[part]()]) else 1)  # noqa: C419
 

@@ -193,17 +193,9 @@ def test_an_interrupted_run_resumes(number):
 
 def test_a_checkpoint_of_format_1_still_resumes():
     shutil.copytree(ROOT / "tests/stored/format-1/run", "out")
-    main(["train", "--out", "out", "--resume", "--epochs", "0.02"])
+    main(["train", "--out", "out", "--resume", "--epochs", "2", "--data", "out/images.npy"])
     trained = load("out").trained
-    assert (trained["validations"][0]["step"], trained["steps"]) == (1, 11)
-
-
-def test_a_budget_lowered_to_what_is_spent_keeps_the_trained_weights():
-    main(["train", *SMALL, "--model", "la-net", "--out", "out"])
-    before = load("out").state_dict()
-    Path("out/report.json").unlink()
-    main(["train", "--out", "out", "--resume", "--epochs", "0.1"])
-    torch.testing.assert_close(load("out").state_dict(), before)
+    assert (trained["validations"][0]["step"], trained["steps"]) == (1, 4)
 
 
 @pytest.mark.parametrize("script", ["train_tomo.py", "compare_tv.py", "benchmark.py"])

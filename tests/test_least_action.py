@@ -40,6 +40,7 @@ def dense_minimiser(action):
     unit = action.embedding.direction.double() / action.embedding.direction.norm()
     matrix = torch.kron(unit[None], dense(problem.A).contiguous())
     groups = [[replace(p, kernel=p.kernel.double()) for p in group] for group in action.potentials]
+    groups = [[]] * (action.lead - 1) + groups
     unknown = torch.zeros(len(groups) + 1, *origin.shape, dtype=torch.float64, requires_grad=True)
 
     def energy():
@@ -60,9 +61,9 @@ def dense_minimiser(action):
 
 
 CONVEX_MODELS = [
-    ("la-net", {"channels": 2, "layers": 5, "potential": "tanh"}),
-    ("la-net", {"channels": 3, "layers": 2, "potential": "leaky"}),
-    ("la-net", {}),
+    ("la-net", {"channels": 2, "layers": 5, "lead": 1, "potential": "tanh"}),
+    ("la-net", {"channels": 3, "layers": 2, "lead": 3, "potential": "leaky"}),
+    ("la-net", {"lead": 20}),
     ("guided", {}),
 ]
 

@@ -2,7 +2,6 @@ import math
 
 import pytest
 import torch
-from drip_odl.models.problem import Problem
 from drip_odl.operators import blur, fan_beam, limited_angle
 from helpers import DRIP_MODELS, arbitrary_model, dense, distance, scan
 from operator_zoo import ZOO
@@ -10,6 +9,7 @@ from operator_zoo import ZOO
 from drip_odl import InputError, wrap
 from drip_odl.models import base
 from drip_odl.models.catalogue import MODELS
+from drip_odl.models.problem import Problem
 
 LEVELS = torch.tensor([0.003, 0.02, 0.2])
 

@@ -52,6 +52,14 @@ def test_a_resumed_run_equals_an_unbroken_one(name, tmp_path):
     torch.testing.assert_close(second.state()[0], whole.state()[0], rtol=0, atol=0)
 
 
+def test_a_budget_cut_to_what_is_spent_keeps_the_trained_weights():
+    long, cut = trainer("la-net", epochs=100), trainer("la-net", epochs=0.1)
+    list(itertools.islice(long.run(), 3))
+    cut.restore(*long.state())
+    assert list(cut.run()) == []
+    torch.testing.assert_close(cut.best_model().state_dict(), long.model.state_dict())
+
+
 def test_each_epoch_shows_each_image_once():
     run, seen = trainer("la-net"), []
     for run.history.steps in range(15):

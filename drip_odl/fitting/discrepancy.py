@@ -8,7 +8,7 @@ from torch import Tensor
 
 _FIRST_DROP = 0.7  # in log α; each further drop is twice the last
 _REFINEMENTS = 4
-_CLOSE_ENOUGH = 0.995
+_CLOSE_ENOUGH = 0.99
 
 
 def largest_fitting_alpha(

@@ -35,8 +35,7 @@ def converted(constant: Tensor) -> RowMap:
     return lambda like: convert(like.device, like.dtype)
 
 
-def _multiply_by_dense(matrix: Tensor) -> RowMap:
-    matrix_like = converted(matrix)
+def _multiply_by_dense(matrix: Tensor, matrix_like: RowMap) -> RowMap:
     as_image = functools.cache(
         lambda: matrix.float().contiguous()[None, :, None].permute(0, 3, 1, 2)
     )
@@ -79,7 +78,11 @@ def matrix_product(matrix: Any) -> Product:
         forward, transpose = (_torch_csr(m.tocsr(copy=True)) for m in (matrix, matrix.T))
         return Product(_multiply_by_sparse(forward), _multiply_by_sparse(transpose))
     dense = torch.asarray(matrix, device="cpu", copy=True)
-    return Product(_multiply_by_dense(dense), _multiply_by_dense(dense.T))
+    dense_like = converted(dense)
+    return Product(
+        _multiply_by_dense(dense, dense_like),
+        _multiply_by_dense(dense.T, lambda like: dense_like(like).T),
+    )
 
 
 def pointwise(factor: Tensor) -> Product:

@@ -21,6 +21,8 @@ _ROUNDING_MARGIN = 0.999  # so that the bound also holds when checked in other a
 class DripModel(Model):
     """Subclasses give z₀ and the potentials, and may replace the way to the minimiser."""
 
+    lead = 1
+
     def __init__(self, channels: int, tau: float, iterations: int, **settings: Any) -> None:
         super().__init__(**settings, iterations=iterations)
         self.iterations = iterations
@@ -36,7 +38,9 @@ class DripModel(Model):
 
     def action(self, problem: Problem, guide: Tensor, alpha: Tensor) -> LeastAction:
         origin = self.embedding.lift(guide[:, :1].contiguous())
-        return LeastAction(problem, self.embedding, origin, self.potentials(problem, guide), alpha)
+        return LeastAction(
+            problem, self.embedding, origin, self.potentials(problem, guide), alpha, self.lead
+        )
 
     def path(self, action: LeastAction, iterations: int, start: Tensor | None = None) -> Path:
         # Rounding to bfloat16 would make ∇φ the gradient of nothing.

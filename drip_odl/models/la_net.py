@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from drip_odl.models.base import LearningRates
 from drip_odl.models.drip import DripModel
 from drip_odl.models.layers import NoiseLaw
+from drip_odl.models.least_action import LeastAction, Path
 from drip_odl.models.potential import Potential, Shape, difference_filters
 from drip_odl.models.problem import Problem
 
@@ -22,8 +23,8 @@ class _Layer(nn.Module):
         middle = slice((size - 1) // 2, (size + 3) // 2)
         kernel[:4, :1, middle, middle] += difference_filters()[:filters]
         self.kernel = nn.Parameter(kernel)
-        self.weights = NoiseLaw(filters, strength)
-        self.sharpness = NoiseLaw(filters, 20.0, power=-0.3)
+        self.weights = NoiseLaw(filters, strength, power=0.3)
+        self.sharpness = NoiseLaw(filters, 40.0)
         self.negativity = NoiseLaw(1, strength)
 
     def forward(self, log_noise: Tensor, identity: Tensor) -> list[Potential]:
@@ -38,30 +39,38 @@ class _Layer(nn.Module):
 
 class LANet(DripModel):
     name = "la-net"
-    learning_rates = LearningRates(law=0.08, other=0.03)
+    learning_rates = LearningRates(law=0.04, other=0.02)
 
     def __init__(
         self,
         channels: int = 2,
         layers: int = 1,
-        filters: int = 8,
+        filters: int = 16,
         size: int = 3,
         potential: Shape = "tanh",
-        iterations: int = 24,
+        iterations: int = 36,
+        lead: int = 1000,
     ) -> None:
         super().__init__(
             channels,
-            0.7,
+            0.15,
             iterations,
             layers=layers,
             filters=filters,
             size=size,
             potential=potential,
         )
-        self.settings["channels"] = channels
+        self.settings |= {"channels": channels, "lead": lead}
+        # A long path weakens the pull of the noisy z₀, which otherwise rivals that of the data.
+        self.lead = lead
+        self.alpha.power.data.fill_(1.0)
         self.layers = nn.ModuleList(
-            _Layer(channels, filters, size, potential, 4.0 / layers) for _ in range(layers)
+            _Layer(channels, filters, size, potential, 1.0 / layers) for _ in range(layers)
         )
+
+    def path(self, action: LeastAction, iterations: int, start: Tensor | None = None) -> Path:
+        # On so long a path, the minimiser for φ = 0 is mostly noise; z₀ is the better start.
+        return super().path(action, iterations, action.origin if start is None else start)
 
     def potentials(self, problem: Problem, guide: Tensor) -> list[list[Potential]]:
         identity = self.embedding.lift(guide.new_ones(1, 1, 1, 1))

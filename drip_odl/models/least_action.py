@@ -15,7 +15,7 @@ from drip_odl.models.potential import Potential
 from drip_odl.models.problem import Problem
 
 Path = list[Tensor]
-"""z_1 … z_N, then the fitted z."""
+"""The points that have a potential, up to z_N, then the fitted z."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class LeastAction:
     origin: Tensor  # z_0, which stays fixed
     potentials: Sequence[Sequence[Potential]]  # φ_ℓ is the sum of the ℓ-th group
     alpha: Tensor
+    # The steps from z_0 to the first potential. The path is straight there, so it is not stored.
+    lead: int = 1
 
     def force(self, layer: int, z: Tensor) -> Tensor:
         """∇φ of the layer with this index."""
@@ -34,7 +36,8 @@ class LeastAction:
     def energy(self, path: Path) -> Tensor:
         """The value of (9) per sample, without the constant φ(z_0)."""
         total = self.problem.per_sample
-        action = sum(total((b - a).square()) for a, b in pairwise([self.origin, *path])) / 2
+        action = total((path[0] - self.origin).square()) / (2 * self.lead)
+        action = action + sum(total((b - a).square()) for a, b in pairwise(path)) / 2
         for group, z in zip(self.potentials, path, strict=False):
             action = action + sum(total(potential.value(z)) for potential in group)
         misfit = self.problem.misfit(self.embedding(path[-1]))
@@ -42,11 +45,11 @@ class LeastAction:
 
     def straight_path(self, end: Tensor | None = None) -> Path:
         """A line from z_0 towards `end`; by default the minimiser for φ = 0."""
-        count = len(self.potentials) + 1
+        count = len(self.potentials) + self.lead
         fitted = end is None
         if end is None:
             end = self.embedding.fit(self.problem, self.origin, self.alpha / count)
-        path = [self.origin.lerp(end, layer / count) for layer in range(1, count)]
+        path = [self.origin.lerp(end, layer / count) for layer in range(self.lead, count)]
         return [*path, end if fitted else self.embedding.fit(self.problem, path[-1], self.alpha)]
 
     def minimise(self, path: Path, iterations: int, monotone: bool = True) -> Path:
@@ -79,8 +82,8 @@ class LeastAction:
 
         The paper's sweep has c = 0, and diverges once ∇²φ exceeds the least eigenvalue of T.
         """
-        carried, eliminated = self.origin, []
-        inverse: Tensor | float = 0
+        carried, eliminated = self.origin / self.lead, []
+        inverse: Tensor | float = 1 - 1 / self.lead  # what eliminating the straight part leaves
         for layer, (z, c) in enumerate(zip(path, damping, strict=False)):
             inverse = 1 / (2 + c - inverse)
             carried = (carried + c * z - self.force(layer, z)) * inverse

@@ -73,6 +73,9 @@ class Trainer:
             if int(self.progress * _VALIDATIONS) > int(before * _VALIDATIONS):
                 self._validate()
             yield
+        # A resumed run may have been given a budget that is already spent.
+        if self.history.steps not in (entry["step"] for entry in self.history.validations):
+            self._validate()
 
     def best_model(self) -> Model:
         """A copy with the weights that validated best."""

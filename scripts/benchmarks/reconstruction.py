@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import odl
+import torch
 from drip_odl.operators import limited_angle
 from torch import Tensor
 
@@ -21,7 +22,7 @@ from drip_odl.training.loop import Trainer
 from drip_odl.training.recipe import Recipe
 
 _LEVEL = 0.05
-_BATCH = 16
+_BATCH = 32
 
 
 def _plain_tv(A: LinearMap, data: Tensor, weight: float) -> Tensor:
@@ -50,7 +51,7 @@ def rows(paths: Sequence[Path]) -> Iterator[Row]:
         list(trainer.run())
         models = [trainer.best_model()]
     tuned = next(m for m in tuned_baselines(A, images.val[:8], _LEVEL) if m.name == TV)
-    data, sigma = measure(A, images.test[:_BATCH], _LEVEL)
+    data, sigma = measure(A, images.test[:_BATCH], _LEVEL, torch.Generator().manual_seed(0))
     weights = tuned.settings["weight_over_sigma"] * sigma
 
     began = time.perf_counter()
