@@ -26,9 +26,9 @@ def dense_fit(matrix, b, prior, alpha):
     return torch.linalg.solve(hessians, b @ matrix + alpha[:, None] * prior)
 
 
-def scan(A, count=2, level=0.05, seed=0):
+def scan(A, count=2, level=0.05, seed=0, colours=1):
     """Phantoms, their noisy data, and its σ."""
-    truth = phantoms(count, A.domain_shape, seed)
+    truth = phantoms(count * colours, A.domain_shape, seed).reshape(count, -1, *A.domain_shape)
     return truth, *measure(A, truth, level, torch.Generator().manual_seed(seed))
 
 

@@ -16,7 +16,7 @@ from drip_odl.models.problem import Problem
 def potential(shape, per_pixel, **options):
     weights = torch.rand(1, 3, *((6, 6) if per_pixel else (1, 1)), dtype=torch.float64) * 5
     kernel = torch.randn(3, 2, 3, 3, dtype=torch.float64)
-    return Potential(kernel, weights, shape, 3.0, torch.randn(3, 1, 1).double(), **options)
+    return Potential(kernel, weights, shape, 3.0, torch.randn(3).double(), **options)
 
 
 @pytest.mark.parametrize("shape", ["tanh", "leaky", "negative"])
@@ -26,7 +26,7 @@ def test_the_potential_is_convex_and_its_gradient_and_bound_are_right(shape, per
     z = torch.randn(1, 2, 6, 6, dtype=torch.float64, requires_grad=True)
     assert distance(phi.gradient(z), torch.autograd.grad(phi.value(z).sum(), z)[0]) < 1e-10
     # The curvature is greatest where the responses are zero (tanh), or all of one sign.
-    steepest = replace(phi, offset=torch.tensor({"tanh": 0, "leaky": -1, "negative": 1}[shape]))
+    steepest = replace(phi, offset=0 * phi.offset + {"tanh": 0, "leaky": -1, "negative": 1}[shape])
     for function, point in ((phi.gradient, z), (steepest.gradient, 0 * z)):
         hessian = torch.autograd.functional.jacobian(function, point).reshape(72, 72)
         bound = phi.curvature(z).expand_as(z).flatten().diag()
@@ -37,8 +37,8 @@ def test_the_potential_is_convex_and_its_gradient_and_bound_are_right(shape, per
 def dense_minimiser(action):
     """Problem (9) written out with dense matrices, and minimised by L-BFGS in float64."""
     problem, origin = action.problem, action.origin.double()
-    unit = action.embedding.direction.double() / action.embedding.direction.norm()
-    matrix = torch.kron(unit[None], dense(problem.A).contiguous())
+    E = action.embedding.lift(torch.eye(problem.colours)[..., None, None]).flatten(1).double()
+    matrix = torch.kron(E.contiguous(), dense(problem.A).contiguous())
     groups = [[replace(p, kernel=p.kernel.double()) for p in group] for group in action.potentials]
     groups = [[]] * (action.lead - 1) + groups
     unknown = torch.zeros(len(groups) + 1, *origin.shape, dtype=torch.float64, requires_grad=True)
@@ -57,14 +57,16 @@ def dense_minimiser(action):
 
     options = {"tolerance_grad": 1e-9, "tolerance_change": 1e-14, "line_search_fn": "strong_wolfe"}
     torch.optim.LBFGS([unknown], max_iter=2000, history_size=20, **options).step(evaluate)
-    return (unit[:, None, None] * unknown[-1]).sum(1, keepdim=True), energy()
+    return torch.einsum("cl,nlij->ncij", E, unknown[-1]), energy()
 
 
 CONVEX_MODELS = [
-    ("la-net", {"channels": 2, "layers": 5, "lead": 1, "potential": "tanh"}),
-    ("la-net", {"channels": 3, "layers": 2, "lead": 3, "potential": "leaky"}),
+    ("la-net", {"layers": 5, "lead": 1, "potential": "tanh"}),
+    ("la-net", {"hidden_channels": 2, "layers": 2, "lead": 3, "potential": "leaky"}),
     ("la-net", {"lead": 20}),
+    ("la-net", {"lead": 2, "colours": 3}),
     ("guided", {}),
+    ("guided", {"colours": 3}),
 ]
 
 
@@ -72,8 +74,8 @@ CONVEX_MODELS = [
 def test_it_converges_to_the_dense_minimiser_from_any_start(name, settings):
     A, model = wrap(limited_angle((10, 9), 4)), arbitrary_model(name, 0.05, **settings)
     model.requires_grad_(False)
-    _, b, sigma = scan(A, 1)
-    problem = Problem.of(A, b, sigma)
+    _, b, sigma = scan(A, 1, colours=model.colours)
+    problem = Problem.of(A, b, sigma, model.colours)
     action = model.action(problem, model.guide(problem), torch.tensor([2.0]))
     image, energy = dense_minimiser(action)
     assert distance(action.embedding(action.straight_path()[-1]), image) > 0.01  # φ matters
@@ -86,7 +88,7 @@ def test_it_converges_to_the_dense_minimiser_from_any_start(name, settings):
 @pytest.mark.parametrize(("name", "settings"), CONVEX_MODELS)
 def test_the_energy_never_rises_at_a_fixed_alpha(name, settings):
     A, model = wrap(limited_angle(16, 5)), arbitrary_model(name, 0.1, **settings)
-    _, b, sigma = scan(A)
+    _, b, sigma = scan(A, colours=model.colours)
     start = torch.randn(16, 16)
     energies = [
         model.reconstruct(A, b, sigma, count, alpha=1.0, start=start).energy
@@ -119,12 +121,13 @@ def test_the_two_unknown_example_of_the_paper():
     assert wrap(E)(guided).tolist() == pytest.approx([0.8, 0.2])
 
 
-def test_the_latent_fit_equals_equation_16():
-    A, embedding = wrap(limited_angle(8, 3)), Embedding(3)
-    embedding.direction.data = torch.randn(3)
-    problem, z = Problem.of(A, *scan(A, 1)[1:]), torch.randn(1, 3, 8, 8)
-    unit = embedding.direction.double() / embedding.direction.norm()
-    AE = torch.kron(unit[None], dense(A).contiguous())
+@pytest.mark.parametrize("colours", [1, 3])
+def test_the_latent_fit_equals_equation_16(colours):
+    A, embedding = wrap(limited_angle(8, 3)), Embedding(colours, 4)
+    embedding.rows.data = torch.randn(colours, 4)
+    problem = Problem.of(A, *scan(A, 1, colours=colours)[1:], colours)
+    z = torch.randn(1, 4, 8, 8)
+    AE = torch.kron(embedding.matrix().double(), dense(A).contiguous())
     right = AE.T @ problem.data.double().flatten() + 0.5 * z.flatten()
-    expected = torch.linalg.solve(AE.T @ AE + 0.5 * torch.eye(192), right)
+    expected = torch.linalg.solve(AE.T @ AE + 0.5 * torch.eye(256), right)
     assert distance(embedding.fit(problem, z, torch.tensor([0.5])).flatten(), expected) < 1e-4

@@ -3,19 +3,20 @@ import itertools
 import pytest
 import torch
 from drip_odl.operators import limited_angle
-from helpers import scan
+from helpers import distance, scan
 
 from drip_odl import wrap
 from drip_odl.images.dataset import ImageSets
 from drip_odl.images.metrics import psnr
 from drip_odl.images.phantoms import phantoms
-from drip_odl.images.simulate import augment, log_uniform, measure
+from drip_odl.images.simulate import augment, log_uniform, measure, with_spots
 from drip_odl.models.base import Prediction
 from drip_odl.models.catalogue import MODELS
 from drip_odl.models.problem import Problem
 from drip_odl.training import tensor_file
 from drip_odl.training.loop import Trainer
 from drip_odl.training.loss import three_term_loss
+from drip_odl.training.muon import Muon
 from drip_odl.training.recipe import Recipe
 
 A = wrap(limited_angle(24, 6))
@@ -88,6 +89,25 @@ def test_noise_has_the_asked_level_and_is_fresh():
 def test_augmentation_reaches_every_symmetry(shape, count):
     image = torch.arange(shape[0] * shape[1]).reshape(shape).float()
     assert len(augment(image.expand(200, 1, *shape)).unique(dim=0)) == count
+
+
+def test_spots_are_small_and_both_darker_and_brighter():
+    change = with_spots(torch.ones(200, 1, 40, 40)).flatten(1) - 1
+    assert 0 < (change != 0).sum(1).min() <= (change != 0).sum(1).max() <= 15**2
+    assert -0.8 <= change.min() < -0.7 < 0.7 < change.max() <= 0.8
+
+
+def test_muon_takes_the_steps_of_torchs_own():
+    shapes = [(8, 20), (20, 8), (8, 20), (1, 9)]
+    ours, theirs = ([torch.ones(s, requires_grad=True) for s in shapes] for _ in range(2))
+    optimizers = Muon(ours, 0.1, 0.2), torch.optim.Muon(theirs, 0.1, 0.2)
+    for _ in range(5):
+        for one, other in zip(ours, theirs, strict=True):
+            one.grad = other.grad = torch.randn_like(one)
+        for optimizer in optimizers:
+            optimizer.step()
+    for one, other in zip(ours, theirs, strict=True):
+        assert distance(one - 0.98**5, other - 0.98**5) < 0.03  # torch's rounds to bfloat16
 
 
 def test_the_loss_has_its_three_terms():

@@ -8,7 +8,9 @@ from tyro.conf import OmitArgPrefixes
 
 from drip_odl.training.recipe import Recipe
 
-ModelName = Literal["guided", "la-net", "hyper-resnet", "unet-post", "lpd"]
+ModelName = Literal[
+    "guided", "la-net", "hyper-resnet", "unet-post", "lpd", "neural-pgd", "resnet-prox", "unet-prox"
+]
 
 
 @dataclass(frozen=True)

@@ -36,17 +36,16 @@ def converted(constant: Tensor) -> RowMap:
 
 
 def _multiply_by_dense(matrix: Tensor, matrix_like: RowMap) -> RowMap:
-    as_image = functools.cache(
-        lambda: matrix.float().contiguous()[None, :, None].permute(0, 3, 1, 2)
+    # On a few rows, oneDNN on a matrix packed once is up to eight times as fast as BLAS.
+    worth_packing = matrix.numel() >= 2**18 and torch.backends.mkldnn.is_available()
+    packed = functools.cache(
+        lambda: torch.ops.mkldnn._reorder_linear_weight(matrix.float().contiguous(), 4)
     )
 
     def multiply(rows: Tensor) -> Tensor:
-        small = len(rows) == 1 or matrix.numel() < 2**18
-        if small or rows.dtype != torch.float32 or rows.device.type != "cpu":
-            return rows @ matrix_like(rows).T
-        # BLAS is three times slower than oneDNN on so few rows. A 1×1 convolution reaches oneDNN,
-        # and the dilation, which changes nothing else, keeps torch from rerouting it.
-        return torch.conv2d(as_image(), rows[..., None, None], dilation=2)[0, ..., 0]
+        if worth_packing and rows.dtype == torch.float32 and rows.device.type == "cpu":
+            return torch.ops.mkldnn._linear_pointwise(rows, packed(), None, "none", [], "")
+        return rows @ matrix_like(rows).T
 
     return multiply
 

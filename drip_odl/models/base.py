@@ -54,9 +54,10 @@ class Model(nn.Module):
     learning_rates: ClassVar[LearningRates] = LearningRates()
     noise_range: Tensor
 
-    def __init__(self, **settings: Any) -> None:
+    def __init__(self, colours: int, **settings: Any) -> None:
         super().__init__()
-        self.settings = settings
+        self.colours = colours
+        self.settings = {"colours": colours, **settings}
         self.trained: dict[str, Any] = {}  # how, for the record
         self.register_buffer("noise_range", torch.tensor([math.inf, -math.inf]))
 
@@ -113,7 +114,11 @@ class Model(nn.Module):
             part = slice(first, first + samples)
             fixed = (None if value is None else value[part] for value in (alpha, start))
             request = Request(given.allowed_residual(sigma[part]), iterations, *fixed)
-            passes.append(self._pass(Problem.of(given.A, given.data[part], sigma[part]), request))
+            passes.append(
+                self._pass(
+                    Problem.of(given.A, given.data[part], sigma[part], self.colours), request
+                )
+            )
         image, measured, alpha, energy = (
             None if values[0] is None else torch.cat(values) for values in zip(*passes, strict=True)
         )

@@ -23,10 +23,12 @@ class DripModel(Model):
 
     lead = 1
 
-    def __init__(self, channels: int, tau: float, iterations: int, **settings: Any) -> None:
-        super().__init__(**settings, iterations=iterations)
+    def __init__(
+        self, colours: int, channels: int, tau: float, iterations: int, **settings: Any
+    ) -> None:
+        super().__init__(colours, **settings, iterations=iterations)
         self.iterations = iterations
-        self.embedding = Embedding(channels)
+        self.embedding = Embedding(colours, channels)
         self.alpha = LearnedAlpha(tau)
 
     def guide(self, problem: Problem) -> Tensor:
@@ -36,8 +38,14 @@ class DripModel(Model):
     def potentials(self, problem: Problem, guide: Tensor) -> list[list[Potential]]:
         raise NotImplementedError
 
+    def negative_values(self, weight: Tensor) -> Potential:
+        """A penalty on the image's values below zero."""
+        identity = torch.eye(self.colours, device=weight.device)[..., None, None]
+        kernel = self.embedding.lift(identity)
+        return Potential(kernel, weight.expand(-1, self.colours, -1, -1), "negative")
+
     def action(self, problem: Problem, guide: Tensor, alpha: Tensor) -> LeastAction:
-        origin = self.embedding.lift(guide[:, :1].contiguous())
+        origin = self.embedding.lift(guide[:, : self.colours].contiguous())
         return LeastAction(
             problem, self.embedding, origin, self.potentials(problem, guide), alpha, self.lead
         )

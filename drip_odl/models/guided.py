@@ -20,17 +20,20 @@ class Guided(DripModel):
 
     def __init__(
         self,
+        colours: int = 1,
         rounds: int = 3,
         widths: tuple[int, ...] = (16, 32, 64),
         blocks: tuple[int, ...] = (1, 2, 1),
         iterations: int = 4,
     ) -> None:
-        super().__init__(1, 0.1, iterations, rounds=rounds, widths=widths, blocks=blocks)
-        self.networks = nn.ModuleList(UNet(widths, blocks) for _ in range(rounds - 1))
+        super().__init__(
+            colours, colours, 0.1, iterations, rounds=rounds, widths=widths, blocks=blocks
+        )
+        self.networks = nn.ModuleList(UNet(colours, widths, blocks) for _ in range(rounds - 1))
         self.round_alphas = nn.ModuleList(LearnedAlpha(0.25) for _ in range(rounds - 1))
-        self.last_network = UNet(widths, blocks, extra_outputs=_FILTERS)
-        self.weights = NoiseLaw(_FILTERS, 0.1)
-        self.sharpness = NoiseLaw(_FILTERS, 20.0)
+        self.last_network = UNet(colours, widths, blocks, extra_outputs=_FILTERS)
+        self.weights = NoiseLaw(_FILTERS * colours, 0.1)
+        self.sharpness = NoiseLaw(_FILTERS * colours, 20.0)
         self.negativity = NoiseLaw(1, 1.0)
 
     def guide(self, problem: Problem) -> Tensor:
@@ -48,15 +51,17 @@ class Guided(DripModel):
     def potentials(self, problem: Problem, guide: Tensor) -> list[list[Potential]]:
         """Weighted total variation, and a penalty on negative values."""
         noise = self.noise_input(problem)
-        log_weights = _LOG_WEIGHT_LIMIT * (guide[:, 1:, :-1, :-1] / _LOG_WEIGHT_LIMIT).tanh()
-        weights = self.weights(noise) * log_weights.exp()
+        limited = (guide[:, self.colours :, :-1, :-1] / _LOG_WEIGHT_LIMIT).tanh()
+        per_pixel = (_LOG_WEIGHT_LIMIT * limited).exp().repeat(1, self.colours, 1, 1)
+        weights = self.weights(noise) * per_pixel
         weights = weights.contiguous(memory_format=torch.channels_last)
-        kernel = difference_filters().to(guide, memory_format=torch.channels_last)
+        kernel = difference_filters(self.colours).to(guide, memory_format=torch.channels_last)
         edges = Potential(kernel, weights, "tanh", self.sharpness(noise))
-        return [[edges, Potential(guide.new_ones(1, 1, 1, 1), self.negativity(noise), "negative")]]
+        return [[edges, self.negative_values(self.negativity(noise))]]
 
     def forward(self, problem: Problem, progress: float = 1.0) -> Prediction:
         if progress >= _CONVEX_FROM:
             return super().forward(problem, progress)
         # The minimiser for φ = 0.
-        return Prediction(problem.fit(self.guide(problem)[:, :1], self.alpha(problem) / 2))
+        origin = self.guide(problem)[:, : self.colours]
+        return Prediction(problem.fit(origin, self.alpha(problem) / 2))

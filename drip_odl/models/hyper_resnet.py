@@ -24,7 +24,7 @@ class _Layer(nn.Module):
         self.weights = NoiseLaw(filters, 0.3)
 
     def forward(self, log_noise: Tensor) -> Potential:
-        offset = _STEP * self.offset[:, None, None]
+        offset = _STEP * self.offset
         kernel, weights = as_kernel(self.matrix, 3), self.weights(log_noise)
         return Potential(
             kernel, weights, self.shape, 1 / _STEP, offset, self.dilation, self.dilation
@@ -37,6 +37,7 @@ class HyperResNet(DripModel):
 
     def __init__(
         self,
+        colours: int = 1,
         channels: int = 8,
         filters: int = 16,
         dilations: tuple[int, ...] = (2, 4, 1),
@@ -44,11 +45,17 @@ class HyperResNet(DripModel):
         iterations: int = 4,
     ) -> None:
         super().__init__(
-            channels, 0.2, iterations, filters=filters, dilations=dilations, potential=potential
+            colours,
+            channels,
+            0.2,
+            iterations,
+            filters=filters,
+            dilations=dilations,
+            potential=potential,
         )
         self.settings["channels"] = channels
         self.layers = nn.ModuleList(_Layer(channels, filters, potential, d) for d in dilations)
-        self.first = Conv(channels + 2, 2 * filters)
+        self.first = Conv(channels + colours + 1, 2 * filters)
         self.second = Conv(2 * filters, channels, gain=0.1)
 
     def potentials(self, problem: Problem, guide: Tensor) -> list[list[Potential]]:
@@ -61,7 +68,7 @@ class HyperResNet(DripModel):
             change / (4 * _STEP), centred(self.embedding(fitted)), self.noise_input(action.problem)
         )
         learned = self.second(self.first(features).relu_())
-        return action.origin + (change + _STEP * learned) / (len(self.layers) + 1)
+        return action.origin.add(change.add(learned, alpha=_STEP), alpha=1 / (len(self.layers) + 1))
 
     def path(self, action: LeastAction, iterations: int, start: Tensor | None = None) -> Path:
         path = [action.origin if start is None else start]

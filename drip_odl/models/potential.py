@@ -26,14 +26,13 @@ class Potential:
     weights: Tensor  # positive; one per filter, or one per filter and pixel
     shape: Shape
     sharpness: Tensor | float = 1.0  # β
-    offset: Tensor | None = None
+    offset: Tensor | None = None  # one per filter
     dilation: int = 1
     padding: int = 0
 
     def responses(self, z: Tensor) -> Tensor:
         """Kz − offset; for tanh, times β."""
-        t = self._filter(z, self.kernel)
-        t = t if self.offset is None else t - self.offset.to(t.dtype)
+        t = self._filter(z)
         return t * self._sharpness.to(t.dtype) if self.shape == "tanh" else t
 
     @cached_property
@@ -80,10 +79,11 @@ class Potential:
             return t.tanh()
         return functional.leaky_relu(t, _LEAK) if self.shape == "leaky" else t.clamp(max=0)
 
-    def _filter(self, z: Tensor, kernel: Tensor) -> Tensor:
-        if kernel.numel() == 1:
-            return z * kernel
-        return functional.conv2d(z, kernel, padding=self.padding, dilation=self.dilation)
+    def _filter(self, z: Tensor) -> Tensor:
+        if self.kernel.numel() == 1 and self.offset is None:
+            return z * self.kernel
+        bias = None if self.offset is None else -self.offset
+        return functional.conv2d(z, self.kernel, bias, 1, self.padding, self.dilation)
 
     def _filter_back(self, t: Tensor, kernel: Tensor) -> Tensor:
         if kernel.numel() == 1:
@@ -91,7 +91,12 @@ class Potential:
         return functional.conv_transpose2d(t, kernel, padding=self.padding, dilation=self.dilation)
 
 
-def difference_filters() -> Tensor:
-    """Differences down, across and along both diagonals, as (4, 1, 2, 2)."""
+def difference_filters(colours: int) -> Tensor:
+    """Differences down, across and along both diagonals, as (4 · colours, colours, 2, 2).
+
+    In colour they are of brightness, then of two hues, which vary far less.
+    """
     pairs = [[-1, 0, 1, 0], [-1, 1, 0, 0], [-1, 0, 0, 1], [0, -1, 1, 0]]
-    return torch.tensor(pairs, dtype=torch.float32).reshape(4, 1, 2, 2)
+    mixtures = torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]])[:colours, :colours]
+    differences = torch.tensor(pairs).reshape(4, 1, 2, 2)
+    return torch.kron(functional.normalize(mixtures)[..., None, None], differences)

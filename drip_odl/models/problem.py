@@ -20,7 +20,8 @@ _START_SPREAD = 0.7  # τ in the Tikhonov weight (σ/τ)², relative to the imag
 class Problem:
     """Data divided by the image's brightness, so that no model sees the user's units.
 
-    Models work on planes, (sample × channel × slice, feature, rows, columns).
+    Models work on planes, (planes, colours or features, rows, columns). Each slice of a sample
+    is a plane, and for a grey model so is each channel.
     """
 
     A: LinearMap
@@ -30,10 +31,16 @@ class Problem:
     start: Tensor  # the Tikhonov image, as planes
     start_alpha: Tensor
     tolerance: float
+    colours: int
 
     @classmethod
     def of(
-        cls, A: LinearMap, data: Tensor, sigma: Tensor, tolerance: float = TOLERANCE
+        cls,
+        A: LinearMap,
+        data: Tensor,
+        sigma: Tensor,
+        colours: int = 1,
+        tolerance: float = TOLERANCE,
     ) -> "Problem":
         if len(A.domain_shape) < 2 or min(A.domain_shape[-2:]) < MIN_SIDE:
             raise InputError(
@@ -54,13 +61,18 @@ class Problem:
             (data / spread(brightness, data)).float(),
             brightness,
             (sigma / (A.gain * brightness)).clamp(1e-6, 1e3).log().float(),
-            as_planes(start * spread(guess / brightness, start)).float(),
+            _as_planes(start * spread(guess / brightness, start), colours).float(),
             start_alpha.float(),
             tolerance,
+            colours,
         )
 
     def images(self, planes: Tensor) -> Tensor:
-        return planes.reshape(*self.data.shape[:2], *self.A.domain_shape)
+        by_colour = planes.unflatten(0, (len(self.data), -1)).transpose(1, 2)
+        return by_colour.reshape(*self.data.shape[:2], *self.A.domain_shape)
+
+    def planes(self, images: Tensor) -> Tensor:
+        return _as_planes(images, self.colours)
 
     def per_plane(self, values: Tensor) -> Tensor:
         """One value per sample as (planes, 1, 1, 1)."""
@@ -68,10 +80,10 @@ class Problem:
 
     def per_sample(self, planes: Tensor) -> Tensor:
         """The sum over each sample's planes, in float64."""
-        return planes.reshape(len(self.data), -1).sum(1, dtype=torch.float64)
+        return planes.sum((1, 2, 3), dtype=torch.float64).reshape(len(self.data), -1).sum(1)
 
     def fit(self, prior: Tensor, alpha: Tensor) -> Tensor:
-        return as_planes(fit(self.A, self.data, self.images(prior), alpha, self.tolerance))
+        return self.planes(fit(self.A, self.data, self.images(prior), alpha, self.tolerance))
 
     def misfit(self, planes: Tensor) -> Tensor:
         return self.A(self.images(planes)) - self.data
@@ -94,15 +106,17 @@ class Problem:
         return images * spread(self.brightness, images)
 
     def in_model_units(self, images: Tensor) -> Tensor:
-        return as_planes(images / spread(self.brightness, images)).float()
+        return self.planes(images / spread(self.brightness, images)).float()
 
 
 def alpha_limits(A: LinearMap) -> tuple[float, float]:
     return LEAST_ALPHA * A.norm**2, 1e4 * A.norm**2
 
 
-def as_planes(images: Tensor) -> Tensor:
-    return images.reshape(-1, 1, *images.shape[-2:])
+def _as_planes(images: Tensor, colours: int) -> Tensor:
+    return (
+        images.reshape(len(images), colours, -1, *images.shape[-2:]).transpose(1, 2).flatten(0, 1)
+    )
 
 
 def _or_one(values: Tensor) -> Tensor:

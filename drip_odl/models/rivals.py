@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from drip_odl.models.base import Model, Prediction
 from drip_odl.models.layers import Conv, stack_features
-from drip_odl.models.problem import Problem, as_planes
+from drip_odl.models.problem import Problem
 from drip_odl.models.unet import UNet
 
 _DUAL_FEATURES = 5
@@ -17,10 +17,13 @@ class UNetPost(Model):
     name = "unet-post"
 
     def __init__(
-        self, widths: tuple[int, ...] = (32, 48, 96), blocks: tuple[int, ...] = (2, 4, 3)
+        self,
+        colours: int = 1,
+        widths: tuple[int, ...] = (32, 48, 96),
+        blocks: tuple[int, ...] = (2, 4, 3),
     ) -> None:
-        super().__init__(widths=widths, blocks=blocks)
-        self.network = UNet(widths, blocks)
+        super().__init__(colours, widths=widths, blocks=blocks)
+        self.network = UNet(colours, widths, blocks)
 
     def forward(self, problem: Problem, progress: float = 1.0) -> Prediction:
         image = problem.start
@@ -37,13 +40,16 @@ class LearnedPrimalDual(Model):
 
     def __init__(
         self,
+        colours: int = 1,
         rounds: int = 3,
         widths: tuple[int, ...] = (16, 32, 64),
         blocks: tuple[int, ...] = (1, 2, 1),
         dual_width: int = 32,
     ) -> None:
-        super().__init__(rounds=rounds, widths=widths, blocks=blocks, dual_width=dual_width)
-        self.primal = nn.ModuleList(UNet(widths, blocks) for _ in range(rounds))
+        super().__init__(
+            colours, rounds=rounds, widths=widths, blocks=blocks, dual_width=dual_width
+        )
+        self.primal = nn.ModuleList(UNet(colours, widths, blocks) for _ in range(rounds))
         self.dual = nn.ModuleList(
             nn.Sequential(
                 Conv(3 + _DUAL_FEATURES, dual_width),
@@ -68,6 +74,6 @@ class LearnedPrimalDual(Model):
         for primal_network, dual_network in zip(self.primal, self.dual, strict=True):
             misfit = problem.misfit(image).reshape(data.shape) / unit
             dual = dual + dual_network(stack_features(misfit, data, data_noise, dual))
-            hint = as_planes(A.T((misfit + dual[:, :1]).reshape(problem.data.shape))) / A.gain
+            hint = problem.planes(A.T((misfit + dual[:, :1]).reshape(problem.data.shape))) / A.gain
             image, _, memory = primal_network(image, hint, noise, memory)
         return Prediction(image)

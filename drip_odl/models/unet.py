@@ -28,9 +28,12 @@ class _Down(Conv):
 
 
 class _Up(Conv):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 2, 0.7)
+        del self.bias  # its gradient would take twice as long as all the rest of this layer
+
     def forward(self, x: Tensor) -> Tensor:
-        kernel = as_kernel(self.matrix, 2).transpose(0, 1)
-        return functional.conv_transpose2d(x, kernel, self.bias, stride=2)
+        return functional.conv_transpose2d(x, as_kernel(self.matrix, 2).transpose(0, 1), stride=2)
 
 
 def _blocks(width: int, count: int) -> nn.Module:
@@ -44,16 +47,16 @@ class UNet(nn.Module):
     """
 
     def __init__(
-        self, widths: Sequence[int], blocks: Sequence[int], extra_outputs: int = 0
+        self, colours: int, widths: Sequence[int], blocks: Sequence[int], extra_outputs: int = 0
     ) -> None:
         super().__init__()
         levels = list(zip(widths, blocks, strict=True))
-        self.head = Conv(4, widths[0])
+        self.head = Conv(3 * colours + 1, widths[0])
         self.down = nn.ModuleList(_Down(fine, coarse, 2, 0.7) for fine, coarse in pairwise(widths))
         self.before = nn.ModuleList(_blocks(width, count // 2) for width, count in levels)
         self.after = nn.ModuleList(_blocks(width, count - count // 2) for width, count in levels)
-        self.up = nn.ModuleList(_Up(coarse, fine, 2, 0.7) for fine, coarse in pairwise(widths))
-        self.tail = Conv(widths[0], 1 + extra_outputs, gain=0.0)
+        self.up = nn.ModuleList(_Up(coarse, fine) for fine, coarse in pairwise(widths))
+        self.tail = Conv(widths[0], colours + extra_outputs, gain=0.0)
 
     def forward(
         self, image: Tensor, hint: Tensor, log_noise: Tensor, memory: Sequence[Tensor] = ()
@@ -63,7 +66,7 @@ class UNet(nn.Module):
         `hint` is an image of order one that says how `image` disagrees with the data.
         """
         x = stack_features(centred(image), fine_detail(image), hint, log_noise)
-        rows, columns = image.shape[-2:]
+        colours, rows, columns = image.shape[1:]
         multiple = 2 ** len(self.down)
         if rows % multiple or columns % multiple:
             x = functional.pad(x, (0, -columns % multiple, 0, -rows % multiple), "replicate")
@@ -75,4 +78,4 @@ class UNet(nn.Module):
             x = self.up[level](x).add_(features[level]) if level < len(self.up) else x
             features[level] = x = self.after[level](x)
         output = self.tail(x)[..., :rows, :columns].float().contiguous()
-        return image + STEP * output[:, :1], output[:, 1:], features
+        return image + STEP * output[:, :colours], output[:, colours:], features

@@ -2,7 +2,9 @@
 
 import io
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from torch import Tensor
 
 from drip_odl.images.metrics import psnr
@@ -20,14 +22,14 @@ def comparison_png(example: Example, title: str) -> bytes:
     limit = _ERROR_RANGE * example.peak
     signed = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit}
 
-    def show(axes, values: Tensor, label: str, style: dict):  # type: ignore[no-untyped-def]
+    def show(axes: Axes, values: Tensor, label: str, style: dict) -> AxesImage:
         axes.set_title(label, fontsize=10, parse_math=False)
         axes.set(xticks=[], yticks=[])
-        return axes.imshow(values, interpolation="nearest", **style)
+        return axes.imshow(values.numpy(), interpolation="nearest", **style)
 
     grey_scale = show(top[0], example.truth, "Truth", grey)
     if example.data.ndim == 1:
-        bottom[0].plot(example.data, linewidth=0.3)
+        bottom[0].plot(example.data.numpy(), linewidth=0.3)
         bottom[0].set_title("Data", fontsize=10)
     else:
         show(

@@ -13,7 +13,7 @@ from drip_odl.errors import InputError
 from drip_odl.fitting.preconditioners import preconditioner
 from drip_odl.images.dataset import ImageSets, evenly_spaced
 from drip_odl.images.metrics import psnr
-from drip_odl.images.simulate import augment, log_uniform, measure
+from drip_odl.images.simulate import augment, log_uniform, measure, with_spots
 from drip_odl.linear.linear_map import LinearMap
 from drip_odl.models.base import Model
 from drip_odl.models.precision import network_precision
@@ -87,9 +87,10 @@ class Trainer:
         recipe = self.recipe
         with torch.random.fork_rng(devices=[]):
             torch.set_rng_state(self._random_state)
-            truth = augment(self._batch().to(self.device))
+            truth = with_spots(augment(self._batch().to(self.device)))
             levels = log_uniform(*recipe.noise_percent, len(truth)).to(truth) / 100
-            problem = Problem.of(self.A, *measure(self.A, truth, levels), FIT_TOLERANCE)
+            data, sigma = measure(self.A, truth, levels)
+            problem = Problem.of(self.A, data, sigma, self.model.colours, FIT_TOLERANCE)
             with network_precision(self.device, self._bfloat16):
                 prediction = self.model.train()(problem, self.progress)
             self._random_state = torch.get_rng_state()

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from drip_odl.models.base import Model
+from drip_odl.training.muon import Muon
 from drip_odl.training.recipe import Recipe
 
 _WARM_UP_STEPS = 30
@@ -25,8 +26,7 @@ class Optimizers:
         if recipe.optimizer == "adam":
             adam.append({"params": groups["matrix"], "lr": rates.other})
         elif groups["matrix"]:
-            muon = torch.optim.Muon(groups["matrix"], rates.matrix, rates.matrix_decay)
-            self._optimizers.append(muon)
+            self._optimizers.append(Muon(groups["matrix"], rates.matrix, rates.matrix_decay))
         self._optimizers.append(torch.optim.Adam(adam, betas=(0.9, 0.99), fused=True))
         self._peak_rates = [recipe.rate_factor * group["lr"] for group in self._groups()]
 
