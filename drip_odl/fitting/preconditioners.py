@@ -32,13 +32,13 @@ class Eigenbasis:
         self._vectors = matrix_product(vectors.T[kept])
 
     def _components(self, data: Tensor) -> Tensor:
-        return self._vectors.forward(data.flatten(1)[:, self._reached])
+        return self._vectors.forward(data.flatten(1).index_select(1, self._reached.to(data.device)))
 
     def dual(self, residual: Tensor, alpha: Tensor) -> Tensor:
         """(AAᵀ + αI)⁻¹ residual, less the part that Aᵀ maps to zero."""
         components = self._components(residual) / (self._values(residual) + alpha[:, None])
         dual = residual.new_zeros(len(residual), residual[0].numel())
-        dual[:, self._reached] = self._vectors.transpose(components)
+        dual.index_copy_(1, self._reached.to(dual.device), self._vectors.transpose(components))
         return dual.reshape(residual.shape)
 
     def spectrum(self, data: Tensor) -> tuple[Tensor, Tensor, Tensor]:

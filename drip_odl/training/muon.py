@@ -1,7 +1,7 @@
 """Muon: momentum whose singular values are all pushed towards one.
 
 It gives the steps of `torch.optim.Muon`, which takes a sixth of a training step on these small
-matrices because it treats them one at a time, and always in bfloat16.
+matrices because it treats them one at a time.
 """
 
 import math
@@ -9,8 +9,6 @@ from collections.abc import Iterable
 
 import torch
 from torch import Tensor
-
-from drip_odl.models.precision import has_bfloat16
 
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ_STEPS = 5
@@ -24,26 +22,47 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
-        by_shape: dict[torch.Size, list[tuple[Tensor, Tensor]]] = {}
+        by_shape: dict[torch.Size, list[Tensor]] = {}
         for matrix in group["params"]:
             if matrix.grad is not None:
-                momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
-                ahead = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
-                by_shape.setdefault(matrix.shape, []).append((matrix, ahead))
-        for (rows, columns), pairs in by_shape.items():
-            steps = _orthogonalised(torch.stack([ahead for _, ahead in pairs]))
-            rate = group["lr"] * math.sqrt(max(1, rows / columns))
-            for (matrix, _), step in zip(pairs, steps, strict=True):
-                matrix.mul_(1 - group["lr"] * group["weight_decay"]).sub_(step, alpha=rate)
+                by_shape.setdefault(matrix.shape, []).append(matrix)
+        momenta = [self._momentum(matrices) for matrices in by_shape.values()]
+        for matrices, steps in zip(by_shape.values(), _orthogonalised(momenta), strict=True):
+            rate = group["lr"] * math.sqrt(max(1, steps.shape[1] / steps.shape[2]))
+            torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_sub_(matrices, steps.unbind(), alpha=rate)
+
+    def _momentum(self, matrices: list[Tensor]) -> Tensor:
+        """Nesterov's, for matrices of one shape. The first keeps the state of all."""
+        gradients = torch.stack([matrix.grad for matrix in matrices])  # type: ignore[misc]
+        state = self.state[matrices[0]]
+        if not state:
+            state["momentum"] = torch.zeros_like(gradients)
+        return gradients.lerp_(state["momentum"].lerp_(gradients, 1 - _MOMENTUM), _MOMENTUM)
 
 
-def _orthogonalised(stack: Tensor) -> Tensor:
-    if stack.shape[1] > stack.shape[2]:
-        return _orthogonalised(stack.mT).mT
-    x = stack / stack.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    x = x.bfloat16() if x.numel() > 2**15 and has_bfloat16(x.device) else x
+def _orthogonalised(stacks: list[Tensor]) -> list[Tensor]:
+    """Newton-Schulz on the small Gram matrices, all of one size at once."""
+    wide = [x if x.shape[1] <= x.shape[2] else x.mT for x in stacks]
+    results = list(wide)
+    for side in {x.shape[1] for x in wide}:
+        members = [index for index, x in enumerate(wide) if x.shape[1] == side]
+        factors = _inverse_root(torch.cat([wide[index] @ wide[index].mT for index in members]))
+        for index, factor in zip(
+            members, factors.split([len(wide[i]) for i in members]), strict=True
+        ):
+            results[index] = factor @ wide[index]
+    return [y if y.shape == x.shape else y.mT for x, y in zip(stacks, results, strict=True)]
+
+
+def _inverse_root(gram: Tensor) -> Tensor:
+    """Roughly gram^(−1/2), and bounded where gram is singular."""
+    trace = gram.diagonal(dim1=1, dim2=2).sum(1).clamp(min=1e-14)[:, None, None]
     linear, cubic, quintic = _QUINTIC
-    for _ in range(_NEWTON_SCHULZ_STEPS):
-        gram = x @ x.mT
-        x = x.baddbmm(gram.baddbmm(gram, gram, beta=cubic, alpha=quintic), x, beta=linear)
-    return x.float()
+    gram, root = gram / trace, None
+    for remaining in reversed(range(_NEWTON_SCHULZ_STEPS)):
+        factor = gram.baddbmm(gram, gram, beta=cubic, alpha=quintic)
+        factor.diagonal(dim1=1, dim2=2).add_(linear)
+        root = factor if root is None else factor.bmm(root)
+        gram = factor.bmm(gram).bmm(factor) if remaining else gram
+    return root * trace.rsqrt()

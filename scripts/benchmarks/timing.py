@@ -25,7 +25,7 @@ def best_seconds(work: Callable[[], object], repeats: int = 3, at_least: float =
 
 
 def speed_up(what: str, ours: float, baseline: float, target: float | None) -> Row:
-    found = f"{1e3 * ours:8.2f} ms against {1e3 * baseline:8.1f} ms: {baseline / ours:4.0f}x"
+    found = f"{1e3 * ours:8.2f} ms against {1e3 * baseline:8.1f} ms: {baseline / ours:5.1f}x"
     return Row(what, found, f"{target}x", baseline >= target * ours) if target else Row(what, found)
 
 

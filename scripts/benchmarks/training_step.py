@@ -19,6 +19,7 @@ from drip_odl.training.loop import Trainer
 from drip_odl.training.recipe import Recipe
 
 _ACCURACY = 1e-3
+_REPEATS = 3
 _STAGES = 5  # steps timed, spread evenly over a training run
 
 
@@ -60,7 +61,7 @@ def rows() -> Iterator[Row]:
         trainer = Trainer(MODELS[name](), A, images, Recipe(minutes=1))
         for _ in range(50):
             trainer.step()
-        ours = min(_mean_step_seconds(trainer) for _ in range(3))
+        ours = min(_mean_step_seconds(trainer) for _ in range(_REPEATS))
         with mock.patch("drip_odl.models.problem.fit", _unrolled_fit):
-            theirs = _mean_step_seconds(trainer)
+            theirs = min(_mean_step_seconds(trainer) for _ in range(_REPEATS))
         yield speed_up(f"Training step, {name}, 96², 18 views, batch 4", ours, theirs, 20)
