@@ -1,8 +1,9 @@
 from .classical.fbp import fbp as fbp
 from .classical.tv import tv as tv
 from .errors import InputError as InputError
-from .fitting.data_fit import fit_data as fit_data
+from .fitting.data_term import from_counts as from_counts
 from .fitting.noise import estimate_noise as estimate_noise
+from .fitting.projection import fit_data as fit_data
 from .fitting.result import Result as Result
 from .linear.linear_map import LinearMap as LinearMap
 from .linear.linear_map import wrap as wrap

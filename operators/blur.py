@@ -1,14 +1,14 @@
 """Blur: convolution with a Gaussian or any kernel."""
 
 import copy
-import math
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 import odl
 import torch
-from drip_odl.operators.geometry import image_space, positive
+from drip_odl.operators.geometry import image_space
+from drip_odl.operators.kernels import checked_kernel, gaussian_kernel
 from numpy.typing import ArrayLike
 from scipy.fft import next_fast_len
 
@@ -68,15 +68,9 @@ def blur(
     space = image_space(size)
     if edges not in ("periodic", "padded"):
         raise InputError(f"edges must be 'periodic' or 'padded', not {edges!r}.")
-    if kernel is None:
-        if positive("sigma", sigma) > max(space.shape):
-            raise InputError(f"sigma = {sigma} is wider than the image. Give it in pixels.")
-        radius = math.ceil(6 * sigma)
-        bell = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
-        return Convolution(space, np.outer(bell, bell) / bell.sum() ** 2, edges == "periodic")
-    taps = np.asarray(kernel, dtype=float)
-    if taps.ndim != 2 or not np.isfinite(taps).all() or not taps.any():
-        raise InputError("The kernel must be a 2D array of finite numbers, not all zero.")
-    if np.greater(taps.shape, space.shape).any():
-        raise InputError(f"The kernel, {taps.shape}, is larger than the image, {space.shape}.")
+    taps = (
+        gaussian_kernel(sigma, space.shape)
+        if kernel is None
+        else checked_kernel(kernel, space.shape)
+    )
     return Convolution(space, taps, edges == "periodic")

@@ -6,7 +6,7 @@ from typing import Literal
 
 import tyro
 
-Part = Literal["projection", "training", "reconstruction", "help", "default-run", "claims"]
+Part = Literal["projection", "training", "reconstruction", "help", "default-run", "claims", "photo"]
 
 
 def main(
@@ -17,7 +17,8 @@ def main(
 
     Args:
         parts: What to measure. default-run is the whole of train_tomo.py, and takes minutes.
-            claims checks the first model on the CT data in DRIP_ODL_DATA.
+            claims checks the first model on the CT data in DRIP_ODL_DATA. photo deblurs 12
+            megapixels with it.
         model: Models whose reconstruction is timed. Default: one trained here for 30 seconds.
     """
     from benchmarks import claims, commands, projection, reconstruction, training_step
@@ -29,6 +30,7 @@ def main(
         "reconstruction": lambda: reconstruction.rows(model),
         "help": commands.help_rows,
         "default-run": commands.default_run_rows,
+        "photo": lambda: commands.photo_rows(model),
         "claims": lambda: claims.rows(model),
     }
     sys.exit(0 if all([report(row) for part in parts for row in measurements[part]()]) else 1)  # noqa: C419

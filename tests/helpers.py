@@ -1,5 +1,7 @@
+import pytest
 import torch
 
+from drip_odl.cli.main import main
 from drip_odl.images.phantoms import phantoms
 from drip_odl.images.simulate import measure
 from drip_odl.models.catalogue import MODELS
@@ -12,6 +14,14 @@ def distance(found, expected):
     found, expected = (torch.as_tensor(v).detach().double() for v in (found, expected))
     assert found.shape == expected.shape
     return float((found - expected).norm() / expected.norm())
+
+
+def failure(*arguments):
+    """The message that a command ends with."""
+    with pytest.raises(SystemExit) as stop:
+        main(arguments)
+    assert str(stop.value.code).startswith("error: ")
+    return stop.value.code
 
 
 def dense(A):

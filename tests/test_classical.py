@@ -44,6 +44,15 @@ def test_both_tv_solvers_reach_the_minimiser_of_plain_odl():
         assert distance(tv(operator, b, [0.1, 0.4], solver).image[1, 0], expected) < 2e-3
 
 
+def test_colours_share_their_edges():
+    """Along one hue, joint TV is grey TV. TV of each colour by itself is not."""
+    A, hue = wrap(limited_angle(14, 5)), torch.tensor([0.2, 0.4, 0.8**0.5])[:, None, None]
+    b = scan(A)[1]
+    grey, colour = tv(A, b, 0.4), tv(A, hue * b, 0.4)
+    assert distance(colour.image, hue * grey.image) < 3e-3
+    assert distance(colour.energy, grey.energy) < 1e-3
+
+
 def test_tv_has_converged_at_its_default_tolerance():
     A = wrap(limited_angle(48, 12, 100))
     _, b, sigma = scan(A)

@@ -10,6 +10,7 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
+from helpers import failure
 from PIL import Image
 
 from drip_odl import load
@@ -33,13 +34,6 @@ def workspace(tmp_path, monkeypatch):
 
 def report(folder):
     return json.loads(Path(folder, "report.json").read_text())
-
-
-def failure(*arguments):
-    with pytest.raises(SystemExit) as stop:
-        main(arguments)
-    assert str(stop.value.code).startswith("error: ")
-    return stop.value.code
 
 
 def test_train_then_compare_on_another_geometry(capsys, tmp_path):
@@ -92,7 +86,9 @@ def test_a_users_operator_file(kind):
     Path("$mine_$.py").write_text(OPERATOR_FILES[kind])
     main(["train", *QUICK, "--size", "16", "--operator", "$mine_$.py", "--model", "la-net"])
     rows = report("runs/train-1")["results"]
-    assert rows[0]["method"] == ("FBP" if "shipped" in kind else "Tikhonov")
+    assert rows[0]["method"] == {"a copy of a shipped file": "FBP", "a copy of blur": "Wiener"}.get(
+        kind, "Tikhonov"
+    )
     assert rows[3]["relative_error"] < 0.5
     assert "--operator" in failure("compare", "--model", "runs/train-1")
 
@@ -198,7 +194,7 @@ def test_a_checkpoint_of_format_1_still_resumes():
     assert (trained["validations"][0]["step"], trained["steps"]) == (1, 4)
 
 
-@pytest.mark.parametrize("script", ["train_tomo.py", "compare_tv.py", "benchmark.py"])
+@pytest.mark.parametrize("script", sorted(path.name for path in ROOT.glob("scripts/*.py")))
 def test_help_loads_no_heavy_library(script):
     command = [sys.executable, "-X", "importtime", ROOT / "scripts" / script, "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

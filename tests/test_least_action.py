@@ -34,7 +34,7 @@ def test_the_potential_is_convex_and_its_gradient_and_bound_are_right(shape, per
         assert torch.linalg.eigvalsh(bound - hessian).min() > -1e-9
 
 
-def dense_minimiser(action):
+def dense_minimiser(action, image=None):
     """Problem (9) written out with dense matrices, and minimised by L-BFGS in float64."""
     problem, origin = action.problem, action.origin.double()
     E = action.embedding.lift(torch.eye(problem.colours)[..., None, None]).flatten(1).double()
@@ -44,8 +44,12 @@ def dense_minimiser(action):
     unknown = torch.zeros(len(groups) + 1, *origin.shape, dtype=torch.float64, requires_grad=True)
 
     def energy():
-        misfit = matrix @ unknown[-1].flatten() - problem.data.flatten()
-        kinetic = torch.cat([origin[None], unknown]).diff(dim=0).square().sum() / 2
+        z = unknown[-1]
+        if image is not None:  # keep Ez at the image
+            gap = image - torch.einsum("cl,nlij->ncij", E, z)
+            z = z + torch.einsum("cl,ncij->nlij", E, gap)
+        misfit = matrix @ z.flatten() - problem.data.flatten()
+        kinetic = torch.cat([origin[None], unknown[:-1], z[None]]).diff(dim=0).square().sum() / 2
         phi = sum(
             p.value(z).sum() for group, z in zip(groups, unknown, strict=False) for p in group
         )
@@ -74,7 +78,7 @@ CONVEX_MODELS = [
 def test_it_converges_to_the_dense_minimiser_from_any_start(name, settings):
     A, model = wrap(limited_angle((10, 9), 4)), arbitrary_model(name, 0.05, **settings)
     model.requires_grad_(False)
-    _, b, sigma = scan(A, 1, colours=model.colours)
+    truth, b, sigma = scan(A, 1, colours=model.colours)
     problem = Problem.of(A, b, sigma, model.colours)
     action = model.action(problem, model.guide(problem), torch.tensor([2.0]))
     image, energy = dense_minimiser(action)
@@ -83,6 +87,8 @@ def test_it_converges_to_the_dense_minimiser_from_any_start(name, settings):
         result = model.reconstruct(A, b, sigma, iterations=600, alpha=2.0, start=start)
         assert distance(result.image, problem.in_user_units(image)) < 1e-3
         assert distance(result.energy, energy * problem.brightness**2) < 1e-5
+    score = dense_minimiser(action, problem.in_model_units(truth))[1] * problem.brightness**2
+    assert distance(model.energy(A, b, truth, sigma, alpha=2.0), score) < 1e-3
 
 
 @pytest.mark.parametrize(("name", "settings"), CONVEX_MODELS)

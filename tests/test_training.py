@@ -17,6 +17,7 @@ from drip_odl.training import tensor_file
 from drip_odl.training.loop import Trainer
 from drip_odl.training.loss import three_term_loss
 from drip_odl.training.muon import Muon
+from drip_odl.training.optimizers import Optimizers
 from drip_odl.training.recipe import Recipe
 
 A = wrap(limited_angle(24, 6))
@@ -108,6 +109,24 @@ def test_muon_takes_the_steps_of_torchs_own():
             optimizer.step()
     for one, other in zip(ours, theirs, strict=True):
         assert distance(one - 0.98**5, other - 0.98**5) < 0.03  # torch's rounds to bfloat16
+
+
+def test_the_papers_optimiser_is_adam_on_its_schedule():
+    ours, theirs = (trainer("resnet-prox").model for _ in range(2))
+    optimizers = Optimizers(ours, Recipe(optimizer="paper"))
+    adam = torch.optim.Adam(theirs.parameters(), 1e-3, weight_decay=1e-4)
+    schedule = torch.optim.lr_scheduler.StepLR(adam, 20, 0.8)
+
+    def loss(model):
+        return 1e-4 * sum((p - 1).square().sum() for p in model.parameters())
+
+    for epoch in range(45):
+        optimizers.step(loss(ours), epoch, 0.5, epoch)
+        adam.zero_grad()
+        loss(theirs).backward()
+        adam.step()
+        schedule.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 def test_the_loss_has_its_three_terms():

@@ -10,8 +10,8 @@ from odl.applications import tomo
 from torch import Tensor
 
 from drip_odl.errors import InputError
-from drip_odl.fitting.data_fit import fit_data
 from drip_odl.fitting.measurements import Measurements
+from drip_odl.fitting.projection import fit_data
 from drip_odl.fitting.result import Result
 from drip_odl.linear.linear_map import LinearMap, wrap
 from drip_odl.linear.rays import is_ray_transform

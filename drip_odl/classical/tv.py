@@ -16,7 +16,8 @@ from drip_odl.classical.tv_problem import (
     stacked_operator,
 )
 from drip_odl.errors import InputError
-from drip_odl.fitting.measurements import Measurements, norms, spread
+from drip_odl.fitting.measurements import Measurements
+from drip_odl.fitting.per_sample import norms, spread
 from drip_odl.fitting.result import Result
 from drip_odl.linear.linear_map import as_tensor
 
@@ -35,6 +36,8 @@ def tv(
 ) -> Result:
     """argmin ½‖Ax − b‖² + weight · Σ|∇x| over x ≥ 0, with differences between pixels as ∇.
 
+    A sample's channels share each |∇x|, which suits colours better than treating them apart.
+
     `weight` is a number or one per sample. The solver, `odl.solvers.pdhg` or `admm_linearized`,
     runs until no image has moved by more than `tolerance` of its norm in 50 iterations.
     """
@@ -48,10 +51,10 @@ def tv(
     # TV is homogeneous, so dividing each sample by its weight leaves one problem for the batch.
     unit = weights / A.norm**2
     rows = (given.data / spread(A.norm * unit, given.data)).reshape(-1, A.range_size)
-    parts = []
-    for part in rows.split(max(1, _PIXELS_PER_PASS // A.domain_size)):
+    parts, channels = [], given.data.shape[1]
+    for part in rows.split(channels * max(1, _PIXELS_PER_PASS // (channels * A.domain_size))):
         stacked = stacked_operator(A, GRADIENT_SCALE, part)
-        penalty = FitAndVariation(stacked.range, part, 1 / GRADIENT_SCALE)
+        penalty = FitAndVariation(stacked.range, part, 1 / GRADIENT_SCALE, channels)
         size = float(norms(part).mean()) / math.sqrt(A.domain_size)
         image = minimise(
             non_negativity(stacked.domain), penalty, stacked, size, solver, tolerance, len(part)
@@ -60,7 +63,9 @@ def tv(
     images = torch.cat(parts).reshape(given.image_shape)
     images = images * spread(unit, images)
     residual = given.residual(images)
-    energy = residual.square() / 2 + weights * torch.hypot(*differences(images)).flatten(1).sum(1)
+    energy = residual.square() / 2 + weights * torch.hypot(*differences(images)).norm(
+        dim=1
+    ).flatten(1).sum(1)
     return Result(given.as_given(images), residual, alpha=weights, energy=energy)
 
 

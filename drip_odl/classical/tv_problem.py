@@ -72,17 +72,19 @@ class _ByProximal(odl.functionals.Functional):
 
 
 class FitAndVariation(_ByProximal):
-    """g(y, p, q) = ½‖y − data‖² + weight · Σ√(p² + q²)."""
+    """g(y, p, q) = ½‖y − data‖² + weight · Σ√(p² + q²), with `joint` rows under each root."""
 
-    def __init__(self, space: odl.Set, data: Tensor, weight: float) -> None:
+    def __init__(self, space: odl.Set, data: Tensor, weight: float, joint: int) -> None:
         super().__init__(space, lambda rows, step: rows - step * self._dual(rows / step, 1 / step))
-        self._data, self._weight = data, weight
+        self._data, self._weight, self._joint = data, weight, joint
 
     def _dual(self, rows: Tensor, step: float) -> Tensor:
         count = self._data.shape[1]
         pairs = rows[:, count:].unflatten(1, (2, -1))
-        length = pairs[:, 0].square().addcmul_(pairs[:, 1], pairs[:, 1]).sqrt_()
-        clipped = pairs * (self._weight / length.clamp_(min=self._weight))[:, None]
+        length = pairs[:, 0].square().addcmul_(pairs[:, 1], pairs[:, 1])
+        if self._joint > 1:
+            length = length.unflatten(0, (-1, self._joint)).sum(1).repeat_interleave(self._joint, 0)
+        clipped = pairs * (self._weight / length.sqrt_().clamp_(min=self._weight))[:, None]
         fitted = (rows[:, :count] - step * self._data) / (1 + step)
         return torch.cat([fitted, clipped.flatten(1)], dim=1)
 

@@ -14,7 +14,8 @@ from drip_odl.training import tensor_file
 from drip_odl.training.loop import Trainer
 from drip_odl.training.recipe import flag
 
-_FREE_TO_CHANGE = {"minutes", "epochs", "test_images", "data", "operator"}
+_PATHS = {"data", "operator", "kernel"}
+_FREE_TO_CHANGE = {"minutes", "epochs", "test_images", *_PATHS}
 _NOT_STORED = {"out", "resume", "device"}
 
 
@@ -50,7 +51,7 @@ def _fingerprint(trainer: Trainer) -> list[float]:
 
 def write_checkpoint(path: Path, trainer: Trainer, options: Train) -> None:
     tensors, history = trainer.state()
-    stored = json.dumps(asdict(options), default=lambda location: str(location.resolve()))
+    stored = json.dumps(asdict(options), default=_whole_path)
     record = {
         "options": json.loads(stored),
         "settings": trainer.model.settings,
@@ -58,6 +59,10 @@ def write_checkpoint(path: Path, trainer: Trainer, options: Train) -> None:
         "fingerprint": _fingerprint(trainer),
     }
     tensor_file.write(path, "checkpoint", tensors, record)
+
+
+def _whole_path(path: Path) -> str:
+    return str(path.resolve() if path.exists() else path)  # else it names a data set
 
 
 def _merge(typed: Any, default: Any, stored: dict[str, Any]) -> Any:
@@ -69,7 +74,7 @@ def _merge(typed: Any, default: Any, stored: dict[str, Any]) -> Any:
             continue
         if isinstance(old, list):
             old = tuple(old)
-        elif old is not None and name in ("data", "operator"):
+        elif old is not None and name in _PATHS:
             old = Path(old)
         if new == getattr(default, name):
             merged[name] = old

@@ -9,6 +9,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from drip_odl.cli.blur_choice import trained_blur
 from drip_odl.cli.options import Compare, Geometry
 from drip_odl.cli.output_folder import FIGURE_FILE, REPORT_FILE, claimed, new_folder
 from drip_odl.cli.setting import Setting, prepare
@@ -37,8 +38,11 @@ def run(options: Compare) -> None:
         name if names.count(name) == 1 else f"{name} {number}": model
         for number, (name, model) in enumerate(zip(names, loaded, strict=True), start=1)
     }
-    setting = prepare(replace(options, geometry=_inherit(options.geometry, loaded[0])))
-    images = load_images(options.data, setting.shape, training=False)
+    setting = prepare(
+        replace(options, geometry=_inherit(options.geometry, loaded[0])),
+        default_blur=trained_blur(loaded[0].trained),
+    )
+    images = load_images(options.data, setting.shape, training=False, cropped=setting.blurs)
     with claimed(folder, fresh=True):
         write_report(folder, models, setting, images, options.test_images, options.noise_percent)
 
@@ -48,14 +52,16 @@ def _inherit(geometry: Geometry, model: Model) -> Geometry:
     trained = model.trained.get("geometry", {})
     if geometry.operator is not None:
         return geometry
-    if "operator" in trained and geometry.views is None:
+    blurs = geometry.blur_sigma is not None or geometry.kernel is not None
+    if "operator" in trained and geometry.views is None and not blurs:
         raise InputError(
             f"The model was trained on {trained['operator']}. Give that file as --operator, or "
             "give --views for a parallel beam."
         )
     size = trained.get("size", 96)
     inherited = trained | {"size": tuple(size) if isinstance(size, list) else (size,)}
-    missing = [name for name in ("size", "views", "arc_deg") if getattr(geometry, name) is None]
+    names = ("size",) if blurs else ("size", "views", "arc_deg")
+    missing = [name for name in names if getattr(geometry, name) is None]
     return replace(geometry, **{name: inherited.get(name) for name in missing})
 
 

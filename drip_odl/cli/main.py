@@ -7,10 +7,16 @@ from typing import Any
 
 import tyro
 
-from drip_odl.cli.options import Compare, Train
+from drip_odl.cli.options import Compare, Deblur, Reproduce, Train, TrainDeblur
 from drip_odl.errors import InputError
 
-_COMMANDS: dict[str, Any] = {"train": Train, "compare": Compare}
+_COMMANDS: dict[str, Any] = {
+    "train": Train,
+    "train-deblur": TrainDeblur,
+    "compare": Compare,
+    "deblur": Deblur,
+    "reproduce-paper": Reproduce,
+}
 _STYLE = (tyro.conf.FlagCreatePairsOff,)
 
 
@@ -24,7 +30,8 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
         options = tyro.cli(_COMMANDS[command], args=arguments, config=_STYLE)
     try:
         # Imported only now, since torch and ODL take seconds to load.
-        importlib.import_module(f"drip_odl.cli.{type(options).__name__.lower()}").run(options)
+        module = "train" if isinstance(options, Train) else type(options).__name__.lower()
+        importlib.import_module(f"drip_odl.cli.{module}").run(options)
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
     except MemoryError:

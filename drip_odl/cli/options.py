@@ -4,17 +4,26 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from tyro.conf import OmitArgPrefixes
+from tyro.conf import OmitArgPrefixes, Positional, Suppress
 
 from drip_odl.training.recipe import Recipe
 
 ModelName = Literal[
     "guided", "la-net", "hyper-resnet", "unet-post", "lpd", "neural-pgd", "resnet-prox", "unet-prox"
 ]
+Device = Literal["auto", "cpu", "cuda"]
 
 
 @dataclass(frozen=True)
-class Geometry:
+class Blur:
+    blur_sigma: float | None = None
+    """A Gaussian blur of this many pixels."""
+    kernel: Path | None = None
+    """Any other blur: its kernel as a picture, .npy, .csv or .txt."""
+
+
+@dataclass(frozen=True)
+class Geometry(Blur):
     size: tuple[int, ...] | None = None
     """Pixels per side, or rows and columns. Default: 96."""
     views: int | None = None
@@ -25,16 +34,24 @@ class Geometry:
     """A Python file that gives your own ODL operator, in place of the parallel beam."""
 
 
+@dataclass(frozen=True)
+class BlurGeometry(Geometry):
+    views: Suppress[int | None] = None
+    arc_deg: Suppress[float | None] = None
+    operator: Suppress[Path | None] = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Common:
     out: Path | None = None
     """The folder for the results. Default: a new one under runs/."""
     data: Path | None = None
-    """Images: .npz, .npy, NIfTI, or a folder of PNG, JPEG, TIFF or DICOM. Default: phantoms."""
+    """Images: .npz, .npy, NIfTI, a folder of PNG, JPEG, TIFF or DICOM, or stl10 or organcmnist to
+    download. Default: phantoms."""
     geometry: OmitArgPrefixes[Geometry] = field(default_factory=Geometry)
     test_images: int = 200
-    """The most test images to report on."""
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """The most test images to report on. When training, 0 skips the comparison."""
+    device: Device = "auto"
     """auto is the GPU if there is one."""
 
 
@@ -52,6 +69,16 @@ class Train(Common):
 
 
 @dataclass(frozen=True, kw_only=True)
+class TrainDeblur(Train):
+    """Train a model on blurred crops, and compare it with a Wiener filter and ODL's TV.
+
+    The default blur is a Gaussian of 2 pixels.
+    """
+
+    geometry: OmitArgPrefixes[BlurGeometry] = field(default_factory=BlurGeometry)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Compare(Common):
     """Compare saved models with ODL's FBP and TV. The geometry defaults to the first model's."""
 
@@ -59,3 +86,47 @@ class Compare(Common):
     """One or more model files or run folders."""
     noise_percent: tuple[float, ...] = (1, 5, 10)
     """The noise levels to compare at."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deblur:
+    """Restore a photograph. The blur defaults to the one that the model was trained on."""
+
+    photo: Positional[Path]
+    """A PNG, JPEG, BMP or TIFF file."""
+    model: Path
+    """A model file or a run's folder, from train_deblur.py."""
+    out: Path
+    """The file to write: .png, .tif or .jpg."""
+    blur: OmitArgPrefixes[Blur] = field(default_factory=Blur)
+    sigma: float | None = None
+    """The noise's standard deviation, with white as 1. Default: estimated."""
+    overwrite: bool = False
+    """Replace --out if it exists."""
+    device: Device = "auto"
+    """auto is the GPU if there is one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reproduce:
+    """Train the paper's models and guided on its three problems, and draw its figures.
+
+    Run it again to go on after an interruption.
+    """
+
+    out: Path = Path("runs/paper")
+    """The folder for the models and the results."""
+    photos: Path = Path("stl10")
+    """Photographs, in any form that --data takes."""
+    ct: Path = Path("organcmnist")
+    """CT slices, likewise."""
+    minutes: float | None = None
+    """Training time, shared by the 18 models. Default: 45."""
+    full: bool = False
+    """The paper's recipe: 250 epochs of Adam for each model. Takes days without a GPU."""
+    size: int = 96
+    """Pixels per side."""
+    test_images: int = 16
+    """The most test images to measure on."""
+    device: Device = "auto"
+    """auto is the GPU if there is one."""

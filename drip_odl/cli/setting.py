@@ -7,8 +7,9 @@ from typing import Any
 import odl
 import torch
 
+from drip_odl.cli.blur_choice import blur_record, blur_title, kernel_of
 from drip_odl.cli.operator_file import load_operator
-from drip_odl.cli.options import Common, Geometry
+from drip_odl.cli.options import Common, Device, Geometry, Train
 from drip_odl.errors import InputError
 from drip_odl.fitting.measurements import Measurements
 from drip_odl.linear.linear_map import LinearMap, wrap
@@ -16,6 +17,8 @@ from drip_odl.linear.spaces import is_complex, real_size
 from drip_odl.memory import require_memory
 from drip_odl.models.problem import MIN_SIDE
 from drip_odl.operators import limited_angle
+from drip_odl.operators.blur import Convolution
+from drip_odl.operators.geometry import image_space
 
 _DEFAULTS = {"size": 96, "views": 18, "arc_deg": 180.0}
 _BYTES_PER_TRAINING_PIXEL = 4000  # activations kept for the backward pass
@@ -29,23 +32,38 @@ class Setting:
     device: str
     title: str
     record: dict[str, Any]  # for files that users pass on, so it holds no folder names
+    blurs: bool  # then images are cropped and keep their colours
 
 
-def prepare(options: Common, batch_size: int = 1) -> Setting:
-    if options.test_images < 1:
-        raise InputError(f"--test-images must be 1 or more, not {options.test_images}.")
-    if options.device == "cuda" and not torch.cuda.is_available():
+def choose_device(asked: Device) -> str:
+    if asked == "cuda" and not torch.cuda.is_available():
         raise InputError("CUDA was asked for, but torch finds no GPU. Use --device cpu.")
-    device = "cuda" if options.device != "cpu" and torch.cuda.is_available() else "cpu"
+    return "cuda" if asked != "cpu" and torch.cuda.is_available() else "cpu"
 
-    geometry = options.geometry
+
+def prepare(
+    options: Common, batch_size: int = 1, default_blur: dict[str, Any] | None = None
+) -> Setting:
+    least = int(not isinstance(options, Train))
+    if options.test_images < least:
+        raise InputError(f"--test-images must be {least} or more, not {options.test_images}.")
+    device, geometry = choose_device(options.device), options.geometry
+    blur = blur_record(geometry)
+    if (geometry.views, geometry.arc_deg, geometry.operator) == (None, None, None):
+        blur = blur or default_blur or {}
+    elif blur:
+        raise InputError("A blur takes no --views, --arc-deg or --operator. Leave one side out.")
     given = _given(geometry)
     values = _DEFAULTS | given
     asked = (geometry.size * 2)[:2] if geometry.size else None
     if asked:
         rays = values["views"] * math.hypot(*asked)
         _require_memory(math.prod(asked), rays, batch_size, options.test_images)
-    if geometry.operator is None:
+    if blur:
+        space = image_space(values["size"])
+        operator = Convolution(space, kernel_of(blur, space.shape), periodic=True)
+        title, record = blur_title(blur), {"size": values["size"], **blur}
+    elif geometry.operator is None:
         _require_memory(0, values["views"] * _DEFAULTS["size"], batch_size, options.test_images)
         operator = limited_angle(**values)
         title, record = f"{values['views']} views over {values['arc_deg']:g}°", values
@@ -71,7 +89,7 @@ def prepare(options: Common, batch_size: int = 1) -> Setting:
         )
     Measurements.of(A, torch.zeros(A.range_shape))  # refuses a zero operator
     rows, columns = A.domain_shape
-    return Setting(A, (rows, columns), device, f"{rows} × {columns}, {title}", record)
+    return Setting(A, (rows, columns), device, f"{rows} × {columns}, {title}", record, bool(blur))
 
 
 def _given(geometry: Geometry) -> dict[str, Any]:

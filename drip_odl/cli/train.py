@@ -6,16 +6,17 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from rich import progress
 
+from drip_odl.cli.blur_choice import blur_record
 from drip_odl.cli.checkpoint import Checkpoint, write_checkpoint
 from drip_odl.cli.compare import console, write_report
-from drip_odl.cli.options import Train
+from drip_odl.cli.options import Train, TrainDeblur
 from drip_odl.cli.output_folder import (
     CHECKPOINT_FILE,
     REPORT_FILE,
@@ -31,6 +32,7 @@ from drip_odl.training.loop import Trainer
 from drip_odl.training.model_file import MODEL_FILE, save
 
 CHECKPOINT_SECONDS = 20
+_PAPER_BLUR = 2.0
 
 
 def run(options: Train) -> None:
@@ -38,13 +40,15 @@ def run(options: Train) -> None:
     checkpoint = Checkpoint.read(folder / CHECKPOINT_FILE) if options.resume else None
     if checkpoint:
         options = checkpoint.options(options)
+    elif isinstance(options, TrainDeblur) and not blur_record(options.geometry):
+        options = replace(options, geometry=replace(options.geometry, blur_sigma=_PAPER_BLUR))
     options.training.check()
     settings = checkpoint.record["settings"] if checkpoint else _model_settings(options)
     setting = prepare(options, options.training.batch_size)
     with console.status("Preparing the images"):
-        images = load_images(options.data, setting.shape)
+        images = load_images(options.data, setting.shape, cropped=setting.blurs)
     torch.manual_seed(options.training.seed)
-    model = MODELS[options.model](**settings)
+    model = MODELS[options.model](**{"colours": images.train.shape[1]} | settings)
     trainer = Trainer(model, setting.A, images, options.training, setting.device)
     if checkpoint:
         checkpoint.restore(trainer)
@@ -69,7 +73,8 @@ def run(options: Train) -> None:
             }
             (folder / REPORT_FILE).unlink(missing_ok=True)  # it would describe the older model
             save(best, folder / MODEL_FILE)
-            write_report(folder, {best.name: best}, setting, images, options.test_images)
+            if options.test_images:
+                write_report(folder, {best.name: best}, setting, images, options.test_images)
     except KeyboardInterrupt:
         raise KeyboardInterrupt(f"Go on with --out {shlex.quote(str(folder))} --resume") from None
 

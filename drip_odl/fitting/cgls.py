@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from drip_odl.errors import InputError
-from drip_odl.fitting.measurements import norms, spread
+from drip_odl.fitting.data_term import DataTerm
+from drip_odl.fitting.per_sample import norms, or_one, spread
 from drip_odl.fitting.preconditioners import Eigenbasis, FourierBasis, preconditioner
 from drip_odl.linear.linear_map import LinearMap
 
@@ -12,38 +13,58 @@ MAX_STEPS = 20_000
 _FLOAT32_CONDITION = 1e5  # beyond this ‖A‖²/α, float32 rounding can reach 1e-3 of the answer
 
 
-def cgls(A: LinearMap, data: Tensor, prior: Tensor, alpha: Tensor, tolerance: float) -> Tensor:
-    """argmin ‖Ax − data‖² + α‖x − prior‖² for each row, to a relative error of `tolerance`."""
+def cgls(
+    A: LinearMap,
+    data: Tensor,
+    prior: Tensor,
+    alpha: Tensor,
+    tolerance: float,
+    scale: Tensor | None = None,
+    start: Tensor | None = None,
+) -> Tensor:
+    """argmin ‖scale · (Ax − data)‖² + α‖x − prior‖² per row, to a relative error of `tolerance`."""
+    mean_weight: Tensor | float = 1.0
+    if scale is not None:
+        peak = or_one(scale.flatten(1).amax(1))
+        scale, alpha = scale / spread(peak, scale), alpha / peak.square()
+        mean_weight = or_one(scale.flatten(1).square().mean(1))
     if data.dtype != torch.float64 and alpha.min() * _FLOAT32_CONDITION < A.norm**2:
-        return cgls(A, data.double(), prior.double(), alpha.double(), tolerance).to(data.dtype)
+        precise = cgls(A, data.double(), prior.double(), alpha.double(), tolerance, scale, start)
+        return precise.to(data.dtype)
     structure = preconditioner(A)
-    residual = data - A(prior)
-    if isinstance(structure, Eigenbasis | FourierBasis):
+    if scale is None and isinstance(structure, Eigenbasis | FourierBasis):
         # The first step is the answer. Taking it in data space avoids a cancellation.
-        return prior + A.T(structure.dual(residual, alpha))
+        return prior + A.T(structure.dual(data - A(prior), alpha))
 
+    def precondition(gradient: Tensor) -> Tensor:
+        if isinstance(structure, Eigenbasis | FourierBasis):
+            return gradient - A.T(structure.dual(A(gradient), alpha / mean_weight))
+        return gradient if structure is None else structure(gradient, alpha / mean_weight)
+
+    weigh = DataTerm(scale).scaled
+    start = prior if start is None else start.to(prior)
+    residual = weigh(data - A(start))
     # Unit residuals keep the squares below inside float32's range.
-    unit = norms(residual)
-    unit = spread(torch.where(unit > 0, unit, 1), prior)
-    residual, start = residual / spread(unit, residual), prior / unit
+    unit = spread(or_one(norms(residual) + A.gain * norms(start - prior)), prior)
+    residual, centre = residual / spread(unit, residual), prior / unit
     rounding = 4 * torch.finfo(data.dtype).eps * A.norm
-    change, direction = torch.zeros_like(prior), torch.zeros_like(prior)
+    change, direction = (start - prior) / unit, torch.zeros_like(prior)
     previous = torch.ones_like(alpha)
     active = torch.ones_like(alpha, dtype=torch.bool)
     for _ in range(MAX_STEPS):
-        gradient = A.T(residual).addcmul_(spread(alpha, change), change, value=-1)
+        gradient = A.T(weigh(residual)).addcmul_(spread(alpha, change), change, value=-1)
         # The error is at most ‖gradient‖/α, as α is a lower bound on the Hessian.
-        goal = tolerance * alpha * _dot(x := start + change, x).sqrt()
+        goal = tolerance * alpha * _dot(x := centre + change, x).sqrt()
         active &= (
             _dot(gradient, gradient).sqrt() > goal + rounding * _dot(residual, residual).sqrt()
         )
         if not active.any():
             return prior + unit * change
-        scaled = gradient if structure is None else structure(gradient, alpha)
+        scaled = precondition(gradient)
         current = _dot(gradient, scaled)
         carry = torch.where(active, current / previous, 0)
         direction, previous = scaled.addcmul(spread(carry, direction), direction), current
-        projected = A(direction)
+        projected = weigh(A(direction))
         curvature = _dot(projected, projected) + alpha * _dot(direction, direction)
         step = torch.where(active, _dot(gradient, direction) / curvature, 0)
         change.addcmul_(spread(step, change), direction)

@@ -7,20 +7,28 @@ from torch import Tensor
 
 from drip_odl.errors import InputError
 from drip_odl.fitting.cgls import cgls
-from drip_odl.fitting.measurements import Measurements, norms, spread
-from drip_odl.fitting.result import Result
+from drip_odl.fitting.data_term import SQUARES, DataTerm
+from drip_odl.fitting.per_sample import norms, spread
 from drip_odl.linear.linear_map import LinearMap
 
 TOLERANCE = 5e-4
+_MOST_REWEIGHTINGS = 2000
 
 
 class _Fit(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, A: LinearMap, data: Tensor, prior: Tensor, alpha: Tensor, tolerance: float
+        ctx: Any,
+        A: LinearMap,
+        data: Tensor,
+        prior: Tensor,
+        alpha: Tensor,
+        tolerance: float,
+        scale: Tensor | None,
+        start: Tensor | None,
     ) -> Tensor:
-        image = cgls(A, data, prior, alpha, tolerance)
-        ctx.A, ctx.tolerance = A, tolerance
+        image = cgls(A, data, prior, alpha, tolerance, scale, start)
+        ctx.A, ctx.tolerance, ctx.scale = A, tolerance, scale
         ctx.save_for_backward(prior, alpha, image)
         return image
 
@@ -32,40 +40,50 @@ class _Fit(torch.autograd.Function):
             gradient, tolerance = gradient.double(), tolerance * 1e-2
         zero = gradient.new_zeros(len(gradient), *A.range_shape)
         # α (AᵀA + αI)⁻¹ g is the fit of zero data around g.
-        to_prior = _Fit.apply(A, zero, gradient, alpha.to(gradient), tolerance)
+        to_prior = _Fit.apply(A, zero, gradient, alpha.to(gradient), tolerance, ctx.scale, None)
         solved = to_prior / spread(alpha, to_prior)
         to_alpha = (solved * (prior - image)).flatten(1).sum(1)
-        return None, A(solved) if wants_data else None, to_prior, to_alpha, None
+        weigh = DataTerm(ctx.scale).scaled
+        to_data = weigh(weigh(A(solved))) if wants_data else None
+        return None, to_data, to_prior, to_alpha, None, None, None
 
 
 def fit(
-    A: LinearMap, data: Tensor, prior: Tensor, alpha: Tensor, tolerance: float = TOLERANCE
+    A: LinearMap,
+    data: Tensor,
+    prior: Tensor,
+    alpha: Tensor,
+    tolerance: float = TOLERANCE,
+    term: DataTerm = SQUARES,
+    start: Tensor | None = None,
 ) -> Tensor:
-    """`fit_data` without the checks, for (batch, channel, ...) tensors and one α per sample."""
+    """argmin term + ½α‖x − prior‖², for (batch, channel, ...) tensors and one α per sample."""
+    if term.threshold is not None:
+        return _huber_fit(A, data, prior, alpha, tolerance, term, start)
     alpha = alpha.repeat_interleave(data.shape[1])
-    with torch.autocast(data.device.type, enabled=False):
-        image = _Fit.apply(A, data.flatten(0, 1), prior.flatten(0, 1), alpha, tolerance)
-    return image.reshape(prior.shape)
-
-
-def fit_data(
-    A: Any, b: Any, prior: Any = None, alpha: Any = 0.1, *, tolerance: float = TOLERANCE
-) -> Result:
-    """argmin ‖Ax − b‖² + α‖x − prior‖² for each sample, differentiable in b, prior and α.
-
-    `alpha` is a number or one per sample, and `tolerance` bounds the relative error of the image.
-    The result's `energy` is half the minimum.
-    """
-    if not 0 < tolerance < 1:
-        raise InputError(f"tolerance must lie between 0 and 1, not {tolerance}.")
-    given = Measurements.of(A, b)
-    alpha = given.per_sample(alpha, "alpha")
-    centre = (
-        given.data.new_zeros(given.image_shape)
-        if prior is None
-        else given.images(prior, "The prior")
+    rows, centre, scale, start = (
+        None if values is None else values.flatten(0, 1)
+        for values in (data, prior, term.scale, start)
     )
-    image = fit(given.A, given.data, centre, alpha, tolerance)
-    residual = given.residual(image)
-    energy = (residual.square() + alpha * norms(image - centre).square()) / 2
-    return Result(given.as_given(image), residual, alpha=alpha, energy=energy)
+    with torch.autocast(data.device.type, enabled=False):
+        return _Fit.apply(A, rows, centre, alpha, tolerance, scale, start).reshape(prior.shape)
+
+
+@torch.no_grad()
+def _huber_fit(
+    A: LinearMap,
+    data: Tensor,
+    prior: Tensor,
+    alpha: Tensor,
+    tolerance: float,
+    term: DataTerm,
+    start: Tensor | None,
+) -> Tensor:
+    """Reweighted least squares, until the weights stay so still that CGLS takes no step."""
+    image = prior if start is None else start
+    for _ in range(_MOST_REWEIGHTINGS):
+        squares = DataTerm(term.reweighted(A(image) - data))
+        image, previous = fit(A, data, prior, alpha, tolerance, squares, image), image
+        if (norms(image - previous) <= tolerance / 50 * norms(image)).all():
+            return image
+    raise InputError("The Huber fit did not converge. Raise huber or alpha.")

@@ -1,25 +1,16 @@
 """A user's data and per-sample values, checked and brought into one layout."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from drip_odl.errors import InputError
+from drip_odl.fitting.data_term import SQUARES, DataTerm, broadcast
+from drip_odl.fitting.per_sample import norms
 from drip_odl.fitting.result import FIT_MARGIN, Result
 from drip_odl.linear.linear_map import LinearMap, as_tensor, wrap
-
-
-def norms(values: Tensor) -> Tensor:
-    """The 2-norm of each sample, free of overflow and underflow in float32."""
-    return torch.linalg.vector_norm(values.flatten(1), dim=1, dtype=torch.float64).to(values.dtype)
-
-
-def spread(values: Tensor, like: Tensor) -> Tensor:
-    """One value per sample, shaped to broadcast against `like`."""
-    return values.reshape(-1, *[1] * (like.ndim - 1))
 
 
 def check_finite(values: Tensor, name: str) -> None:
@@ -32,9 +23,12 @@ class Measurements:
     A: LinearMap
     data: Tensor  # (batch, channel, *range shape)
     leading: tuple[int, ...]  # the batch and channel axes that the user's array had
+    term: DataTerm = SQUARES
 
     @classmethod
-    def of(cls, operator: Any, values: Any) -> "Measurements":
+    def of(
+        cls, operator: Any, values: Any, weights: Any = None, mask: Any = None
+    ) -> "Measurements":
         A = wrap(operator)
         data = A.T.domain_tensor(values, "The data")
         leading = tuple(data.shape[: data.ndim - len(A.range_shape)])
@@ -43,19 +37,49 @@ class Measurements:
                 f"The data has shape {tuple(data.shape)}. Give (batch, channel, *{A.range_shape}) "
                 "with at least one sample; the channel axis, or both, may be left out."
             )
-        check_finite(data, "The data")
         if not 0 < A.norm < math.inf:
             raise InputError("The operator is zero or not finite. Check its values and geometry.")
-        return cls(A, data.reshape(*(*leading, 1, 1)[:2], *A.range_shape), leading)
+        shape = (*(*leading, 1, 1)[:2], *A.range_shape)
+        term = SQUARES
+        if weights is not None or mask is not None:
+            term = DataTerm(_scale(data, weights, mask).reshape(shape))
+        given = cls(A, term.measured(data.reshape(shape)), leading, term)
+        check_finite(given.data, "The data")
+        if not given.count.all():
+            raise InputError("The mask and the weights leave a sample no measurement. Keep some.")
+        return given
+
+    def select(self, samples: Tensor | slice) -> "Measurements":
+        data = self.data[samples]
+        return Measurements(self.A, data, tuple(data.shape[:2]), self.term.select(samples))
+
+    def without(self, entries: Tensor) -> "Measurements":
+        if not entries.any():
+            return self
+        term = replace(self.term, scale=self.term.scaled((~entries).to(self.data)))
+        return replace(self, data=term.measured(self.data), term=term)
+
+    def with_threshold(self, threshold: Tensor) -> "Measurements":
+        return replace(self, term=replace(self.term, threshold=threshold))
 
     @property
     def image_shape(self) -> tuple[int, ...]:
         return (*self.data.shape[:2], *self.A.domain_shape)
 
     @property
-    def count(self) -> int:
-        """m, the number of measurements in a sample."""
-        return self.data[0].numel()
+    def count(self) -> Tensor:
+        """m, the number of measurements in each sample."""
+        if self.term.scale is None:
+            return self.data.new_full((len(self.data),), self.data[0].numel())
+        return self.term.scale.flatten(1).count_nonzero(dim=1).to(self.data)
+
+    @property
+    def signal(self) -> Tensor:
+        """The root mean square of each sample's weighted data."""
+        return self.per_entry(norms(self.term.scaled(self.data)))
+
+    def per_entry(self, norm: Tensor) -> Tensor:
+        return norm / self.count.sqrt()
 
     def images(self, values: Any, name: str) -> Tensor:
         """One image for all samples, or one for each."""
@@ -82,16 +106,26 @@ class Measurements:
         return values.expand(len(self.data))
 
     def residual(self, images: Tensor) -> Tensor:
-        return norms(self.A(images) - self.data)
+        return norms(self.term.misfit(self.A(images) - self.data))
 
     def allowed_residual(self, sigma: Tensor) -> Tensor:
-        return FIT_MARGIN * math.sqrt(self.count) * sigma
+        return FIT_MARGIN * self.count.sqrt() * sigma
 
     def as_given(self, images: Tensor) -> Tensor:
         """`images` with the leading axes that the user's data had."""
         return images.reshape(*self.leading, *self.A.domain_shape)
 
-    def result(self, images: Tensor, sigma: Tensor | None = None, **fields: Any) -> Result:
+    def result(self, images: Tensor, bound: Tensor | None = None, **fields: Any) -> Result:
         residual = self.residual(images)
-        fits = None if sigma is None else residual <= self.allowed_residual(sigma)
-        return Result(self.as_given(images), residual, sigma=sigma, fits=fits, **fields)
+        fits = None if bound is None else residual <= bound
+        return Result(self.as_given(images), residual, fits=fits, **fields)
+
+
+def _scale(data: Tensor, weights: Any, mask: Any) -> Tensor:
+    kept = broadcast(1 if mask is None else mask, data, "mask")
+    if not ((kept == 0) | (kept == 1)).all():
+        raise InputError("mask must be true or 1 where measured, and false or 0 elsewhere.")
+    weights = broadcast(1 if weights is None else weights, data, "weights").where(kept == 1, 0)
+    if not (weights.isfinite() & (weights >= 0)).all():
+        raise InputError("weights must be finite and zero or more: 1 / each entry's variance.")
+    return weights.detach().sqrt()

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from drip_odl.errors import InputError
-from drip_odl.fitting.measurements import Measurements, norms
-from drip_odl.fitting.spectrum import data_spectrum
-from drip_odl.linear.linear_map import LinearMap
+from drip_odl.fitting.measurements import Measurements
+from drip_odl.fitting.spectrum import Spectrum, data_spectrum
 
 LEAST_NOISE_LEVEL = 1e-5
 """Relative to the data. Less than this cannot be told from rounding."""
@@ -18,14 +17,14 @@ _LANCZOS_STEPS = (100, 600)
 _LEAST_DIRECTIONS = 16
 
 
-def estimate_noise(A: Any, b: Any) -> Tensor:
-    """The standard deviation of white noise in each sample of `b`.
+def estimate_noise(A: Any, b: Any, *, weights: Any = None, mask: Any = None) -> Tensor:
+    """The standard deviation of white noise in each sample of `b`, at a weight of 1.
 
     Along an eigenvector of AAᵀ with eigenvalue λ, the data's variance is σ² plus λ times the
     image's. Averaging it with weights exp(−λ/cutoff) overestimates σ² if the cutoff is high and is
     noisy if it is low, so the cutoff with the least upper confidence bound is taken.
     """
-    return _estimate(Measurements.of(A, b))
+    return _estimate(Measurements.of(A, b, weights, mask))
 
 
 def noise_of(given: Measurements, sigma: Any) -> Tensor:
@@ -36,17 +35,16 @@ def noise_of(given: Measurements, sigma: Any) -> Tensor:
 
 
 def _least_sigma(given: Measurements) -> Tensor:
-    return LEAST_NOISE_LEVEL * norms(given.data) / math.sqrt(given.count)
+    return LEAST_NOISE_LEVEL * given.signal
 
 
 @torch.no_grad()
 def _estimate(given: Measurements) -> Tensor:
-    data = given.data.double()
-    sigma, credible, settled = _read(given.A, data, _LANCZOS_STEPS[0])
+    sigma, credible, settled = _read(given, _LANCZOS_STEPS[0])
     if not settled.all():
         again = ~settled
-        sigma[again], credible[again], _ = _read(given.A, data[again], _LANCZOS_STEPS[1])
-    negligible = sigma <= _NEGLIGIBLE_LEVEL * norms(data) / math.sqrt(given.count)
+        sigma[again], credible[again], _ = _read(given.select(again), _LANCZOS_STEPS[1])
+    negligible = sigma <= _NEGLIGIBLE_LEVEL * given.signal
     if not (credible | negligible).all():
         raise InputError(
             "The noise cannot be estimated: with this operator, an image could explain all of "
@@ -55,16 +53,23 @@ def _estimate(given: Measurements) -> Tensor:
     return sigma.to(given.data).maximum(_least_sigma(given))
 
 
-def _read(A: LinearMap, data: Tensor, steps: int) -> tuple[Tensor, Tensor, Tensor]:
+def _read(given: Measurements, steps: int) -> tuple[Tensor, Tensor, Tensor]:
     """σ, whether it is noise and not image, and whether lower cutoffs would leave it alone."""
-    samples, channels = data.shape[:2]
-    signal, white, cutoffs = data_spectrum(A, data.flatten(0, 1), steps)
-    # Zeros written into masked entries are not measurements of the noise.
-    blanks = (data.flatten(2)[..., ~A.reached] == 0).sum(dim=(1, 2))[:, None]
-    directions, squares = (
-        (channels * white.total(c) - blanks).clamp(min=1e-9) for c in (cutoffs, cutoffs / 2)
+    data, scale = given.term.scaled(given.data).double(), given.term.scale
+    signal, white, cutoffs = data_spectrum(
+        given.A, data.flatten(0, 1), steps, None if scale is None else scale.flatten(0, 1)
     )
-    energy = signal.total(cutoffs).unflatten(0, (samples, channels)).sum(1)
+
+    def total(spectrum: Spectrum, cutoffs: Tensor, moment: int = 0) -> Tensor:
+        rows = spectrum.total(cutoffs, moment).expand(len(data) * data.shape[1], -1)
+        return rows.unflatten(0, data.shape[:2]).sum(1)
+
+    # Zeros written into entries that the operator masks are not measurements of the noise.
+    blanks = given.term.measured(data == 0).flatten(2)[..., ~given.A.reached].sum(dim=(1, 2))
+    directions, squares = (
+        (total(white, c) - blanks[:, None]).clamp(min=1e-9) for c in (cutoffs, cutoffs / 2)
+    )
+    energy = total(signal, cutoffs)
     variance = energy / directions
     effective = directions.square() / squares
     usable = (effective >= _LEAST_DIRECTIONS) & (directions > 1e-3)
@@ -74,7 +79,7 @@ def _read(A: LinearMap, data: Tensor, steps: int) -> tuple[Tensor, Tensor, Tenso
     sigma = variance.gather(1, best[:, None])[:, 0].sqrt()
 
     # An image's share of the variance falls at least in proportion to λ; only noise stays level.
-    per_strength = energy / (channels * white.total(cutoffs, moment=1))
+    per_strength = energy / total(white, cutoffs, moment=1)
     image_alone = per_strength.where(usable, math.inf).amin(dim=1, keepdim=True)
     credible = (usable & (per_strength > 1.5 * (3 * error).exp() * image_alone)).any(dim=1)
     return (

@@ -8,7 +8,7 @@ import weakref
 import torch
 from torch import Tensor
 
-from drip_odl.fitting.measurements import spread
+from drip_odl.fitting.per_sample import spread
 from drip_odl.linear.linear_map import LinearMap
 from drip_odl.linear.products import converted, matrix_product, white_noise
 

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +13,9 @@ from torch import Tensor
 
 from drip_odl.errors import InputError, blame
 from drip_odl.images.formats import Stack, from_array, read_stack
-from drip_odl.images.intensities import Resized, resize, scale_together
+from drip_odl.images.intensities import Resized, crop, resize, scale_together
 from drip_odl.images.phantoms import phantoms
+from drip_odl.images.public_sets import is_stl10, located, stl10_stacks
 from drip_odl.memory import require_memory
 
 _SPLITS = {
@@ -24,6 +25,8 @@ _SPLITS = {
 }
 _FORMATS = "a .npz or .npy stack, NIfTI, or a folder of PNG, JPEG, TIFF, DICOM or NIfTI files"
 _PHANTOM_PIXELS = 2048 * 96**2
+_CROPPED_PIXELS = 8000 * 96**2
+_MOST_CROPS = 512  # of one image
 
 Groups = list[Tensor]
 """Images by source, such as a patient or a volume."""
@@ -31,7 +34,7 @@ Groups = list[Tensor]
 
 @dataclass(frozen=True)
 class ImageSets:
-    """Each is (images, 1, rows, columns) in 0…1. No image is in two of them."""
+    """Each is (images, colours, rows, columns) in 0…1. No image is in two of them."""
 
     train: Tensor
     val: Tensor
@@ -49,32 +52,76 @@ def evenly_spaced(images: Tensor, most: int) -> Tensor:
     return images[torch.linspace(0, len(images) - 1, min(most, len(images))).round().long()]
 
 
-def load_images(path: Path | None, shape: tuple[int, int], training: bool = True) -> ImageSets:
-    """Without `training`, no training images are needed, and none are made."""
+def load_images(
+    path: Path | None, shape: tuple[int, int], training: bool = True, cropped: bool = False
+) -> ImageSets:
+    """Grey and resized, or `cropped` in their own colours and scale.
+
+    Without `training`, no training images are needed, and none are made.
+    """
     if path is None:
         count = min(2048, max(128, _PHANTOM_PIXELS // math.prod(shape))) if training else 1
         train, val, test = (phantoms(n, shape, seed) for seed, n in enumerate((count, 32, 48)))
         return ImageSets(train, val, test, "random phantoms")
+    path = located(path)
     found: dict[str, list[Resized]] = {}
-    held = 0
-    for split, stack in _stacks(path):
-        held += 4 * len(stack.values) * math.prod(shape)
-        require_memory(2 * held, f"{path} at size {shape}", "Use fewer images or a smaller --size.")
-        found.setdefault(split, []).append(resize(stack, shape))
+    for split, stack in _crops(path, shape) if cropped else _resized(path, shape):
+        found.setdefault(split, []).append(stack)
     if not found:
         raise InputError(f"{path} holds no images. Give {_FORMATS}.")
     scaling = scale_together([stack for stacks in found.values() for stack in stacks])
     sets = _complete({split: _grouped(stacks) for split, stacks in found.items()}, path, training)
     name = path.resolve().name
-    train, val, test = (torch.cat([torch.empty(0, 1, *shape), *groups]) for groups in sets)
+    train, val, test = (torch.cat([sets[1][0][:0], *groups]) for groups in sets)
     return ImageSets(train, val, test, f"{name} ({scaling})" if scaling else name)
+
+
+def _resized(path: Path, shape: tuple[int, int]) -> Iterator[tuple[str, Resized]]:
+    held = 0
+    for split, stack in _stacks(path):
+        held += len(stack.values)
+        _require_memory(held, path, shape)
+        yield split, resize(stack, shape)
+
+
+def _crops(path: Path, shape: tuple[int, int]) -> list[tuple[str, Resized]]:
+    """Each image is its own source unless it is a slice, so no crops overlap across splits."""
+    found: list[tuple[str, Resized]] = []
+    most, held = _MOST_CROPS, 0
+    for split, stack in _stacks(path):
+        _require_memory(3 * (held + len(stack.values)), path, shape)
+        for index, image in enumerate(stack.values):
+            source = stack.source if stack.window else f"{stack.name} {index}"
+            one = crop(replace(stack, values=image[None], source=source), shape, most)
+            found.append((split, one))
+            held += len(one.images)
+            while held * math.prod(shape) > _CROPPED_PIXELS and most > 1:
+                most //= 2
+                for _, crops in found:
+                    crops.images = crops.images[:most].clone()
+                held = sum(len(crops.images) for _, crops in found)
+    if 0 < len(found) < 3:
+        raise InputError(
+            f"{path} holds {len(found)} images. Training, validation and test each need one."
+        )
+    in_colour = any(crops.images.diff(dim=1).any() for _, crops in found)
+    for _, crops in found:
+        crops.images = crops.images.expand(-1, 3, -1, -1)[:, : 3 if in_colour else 1]
+    return found
+
+
+def _require_memory(planes: int, path: Path, shape: tuple[int, int]) -> None:
+    needed = 2 * 4 * planes * math.prod(shape)  # floats, held twice while they are joined
+    require_memory(needed, f"{path} at size {shape}", "Use fewer images or a smaller --size.")
 
 
 def _stacks(path: Path) -> Iterator[tuple[str, Stack]]:
     """Each stack with its split, which is "" where the data names none."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Give {_FORMATS}.")
-    if path.is_dir():
+    if is_stl10(path):
+        yield from stl10_stacks(path)
+    elif path.is_dir():
         folders = [(_SPLITS.get(p.name.lower()), p) for p in sorted(path.iterdir()) if p.is_dir()]
         named = [(split, folder) for split, folder in folders if split]
         for split, folder in named or [("", path)]:

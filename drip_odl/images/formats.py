@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import imagecodecs
 import nibabel
 import numpy as np
 import pydicom
@@ -16,6 +17,7 @@ from drip_odl.errors import InputError, blame
 
 HOUNSFIELD_WINDOW = (-1000.0, 1000.0)
 _COLOUR_COUNTS = (1, 2, 3, 4)
+_CONVERTED_BY_PILLOW = (tifffile.PHOTOMETRIC.PALETTE, tifffile.PHOTOMETRIC.SEPARATED)
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Stack:
     source: str  # stacks of one source stay in one split where they can
     window: tuple[float, float] | None = None  # the values of black and white, if the file says
     position: float = 0  # among the stacks of its source
+    profile: bytes | None = None  # ICC
 
 
 def from_array(values: np.ndarray, name: str) -> Stack:
@@ -53,18 +56,22 @@ def _read_npy(path: Path) -> Stack:
 
 def _read_picture(path: Path) -> Stack:
     with Image.open(path) as stored:
+        # Pillow would cut 16-bit colour to 8 bits.
+        deep = stored.format == "PNG" and str(stored.tile[0].args).startswith(("RGB;16", "RGBA;16"))
         picture = ImageOps.exif_transpose(stored)
-    grey = picture.mode in ("1", "L", "F") or picture.mode.startswith("I")
-    values = np.asarray(picture if grey else picture.convert("RGB"))
-    return Stack(np.atleast_3d(values)[None], str(path), str(path.parent))
+    profile = None if picture.mode == "CMYK" else picture.info.get("icc_profile")
+    if picture.mode not in ("1", "L", "LA", "F") and not picture.mode.startswith("I"):
+        picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
+    values = imagecodecs.png_decode(path.read_bytes()) if deep else np.asarray(picture)
+    return Stack(np.atleast_3d(values)[None], str(path), str(path.parent), profile=profile)
 
 
 def _read_tiff(path: Path) -> Stack:
     with tifffile.TiffFile(path) as file:
         page = file.pages.first
-        if page.photometric == tifffile.PHOTOMETRIC.PALETTE:
+        if page.photometric in _CONVERTED_BY_PILLOW:
             return _read_picture(path)
-        parts = []
+        parts, profile = [], page.iccprofile
         for series in file.series:
             if series.keyframe.shape == page.shape:  # not a thumbnail
                 colours = series.axes.find("S")
@@ -74,7 +81,7 @@ def _read_tiff(path: Path) -> Stack:
     values = np.concatenate(parts)
     if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and values.dtype.kind in "bu":
         values = ~values
-    return Stack(values, str(path), str(path if len(values) > 1 else path.parent))
+    return Stack(values, str(path), str(path if len(values) > 1 else path.parent), profile=profile)
 
 
 def _read_nifti(path: Path) -> Stack:

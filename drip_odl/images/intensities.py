@@ -1,6 +1,6 @@
-"""Stored values to grey images in 0…1 of one size."""
+"""Stored values to images in 0…1 of one size."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,14 +12,15 @@ from drip_odl.errors import InputError
 from drip_odl.images.formats import HOUNSFIELD_WINDOW, Stack
 from drip_odl.models.problem import MIN_SIDE
 
-_LUMA = np.array([0.299, 0.587, 0.114], dtype="float32")
+_LUMA = torch.tensor([0.299, 0.587, 0.114])
 _AIR = (-4000, -500)  # where the least value of a CT scan in Hounsfield units lies
 _PIXELS_PER_PIECE = 2**24
+_CROP_STRIDE = 16
 
 
 @dataclass
 class Resized:
-    """A stack at its final size."""
+    """A stack at its final size: resized or cropped."""
 
     images: Tensor
     source: str
@@ -29,7 +30,40 @@ class Resized:
 
 
 def resize(stack: Stack, shape: tuple[int, int]) -> Resized:
-    """Whole and antialiased. Scaled too, if the file or an unsigned type gives the range."""
+    """Grey, whole and antialiased."""
+
+    def resized(images: Tensor) -> Tensor:
+        grey = (
+            images if images.shape[1] == 1 else torch.tensordot(images, _LUMA, ([1], [0]))[:, None]
+        )
+        return functional.interpolate(grey, shape, mode="bilinear", antialias=True)
+
+    return _converted(stack, resized)
+
+
+def crop(stack: Stack, shape: tuple[int, int], most: int) -> Resized:
+    """Up to `most` crops of one image, in its colours and at its scale, in a shuffled order."""
+    size = stack.values.shape[1:3]
+    if np.less(size, shape).any():
+        raise InputError(
+            f"{stack.name} has {size} pixels, too few for crops of {shape}. "
+            "Lower --size, or remove it."
+        )
+    rows, columns = (
+        np.linspace(0, side - length, (side - length) // _CROP_STRIDE + 1, dtype=int)
+        for side, length in zip(size, shape, strict=True)
+    )
+    chosen = np.random.default_rng(0).permutation(len(rows) * len(columns))[:most]
+    corners = list(zip(rows[chosen // len(columns)], columns[chosen % len(columns)], strict=True))
+
+    def crops(image: Tensor) -> Tensor:
+        return torch.cat([image[..., i : i + shape[0], j : j + shape[1]] for i, j in corners])
+
+    return _converted(stack, crops)
+
+
+def _converted(stack: Stack, to_size: Callable[[Tensor], Tensor]) -> Resized:
+    """Scaled too, if the file or an unsigned type gives the range."""
     values, window = stack.values, stack.window
     if values.dtype.kind not in "buif":
         raise InputError(f"{stack.name} holds {values.dtype} values. Give real numbers.")
@@ -43,14 +77,13 @@ def resize(stack: Stack, shape: tuple[int, int]) -> Resized:
     pieces, low, high = [], np.inf, -np.inf
     step = max(1, _PIXELS_PER_PIECE // values[0].size)
     for first in range(0, len(values), step):
-        piece = values[first : first + step].astype("float32", order="C")
-        grey = piece[..., :3] @ _LUMA if piece.shape[-1] >= 3 else piece[..., 0]
-        if not np.isfinite(grey).all():
+        piece = values[first : first + step, ..., : 3 if values.shape[-1] >= 3 else 1]
+        piece = piece.astype("float32", order="C")
+        if not np.isfinite(piece).all():
             raise InputError(f"{stack.name} holds NaN or infinity. Replace those values.")
-        low, high = min(low, float(grey.min())), max(high, float(grey.max()))
-        images = torch.from_numpy(grey)[:, None]
-        images = images if window is None else _windowed(images, window)
-        pieces.append(functional.interpolate(images, shape, mode="bilinear", antialias=True))
+        low, high = min(low, float(piece.min())), max(high, float(piece.max()))
+        images = torch.from_numpy(piece).permute(0, 3, 1, 2)
+        pieces.append(to_size(images if window is None else _windowed(images, window)).contiguous())
     pending = values.dtype if window is None else None
     return Resized(torch.cat(pieces), stack.source, stack.position, pending, (low, high))
 

@@ -4,7 +4,7 @@ import torch
 from skimage.metrics import structural_similarity
 from torch import Tensor
 
-from drip_odl.fitting.measurements import norms
+from drip_odl.fitting.per_sample import norms
 
 
 def psnr(images: Tensor, truth: Tensor, peak: float = 1.0) -> Tensor:
@@ -13,8 +13,8 @@ def psnr(images: Tensor, truth: Tensor, peak: float = 1.0) -> Tensor:
 
 
 def ssim(images: Tensor, truth: Tensor, peak: float = 1.0) -> Tensor:
-    pairs = zip(images[:, 0].cpu().numpy(), truth[:, 0].cpu().numpy(), strict=True)
-    return torch.tensor([structural_similarity(*pair, data_range=peak) for pair in pairs])
+    pairs = zip(images.cpu().numpy(), truth.cpu().numpy(), strict=True)
+    return torch.tensor([structural_similarity(*p, data_range=peak, channel_axis=0) for p in pairs])
 
 
 def relative_error(images: Tensor, truth: Tensor) -> Tensor:

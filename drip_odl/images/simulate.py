@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from drip_odl.fitting.measurements import norms, spread
+from drip_odl.fitting.per_sample import norms, spread
 from drip_odl.linear.linear_map import LinearMap
 
 _SPOT_RADIUS = 5  # in pixels

@@ -1,7 +1,7 @@
 """What all models share: units, checks and the result."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -10,11 +10,15 @@ from torch import Tensor, nn
 
 from drip_odl.errors import InputError
 from drip_odl.fitting.data_fit import fit
+from drip_odl.fitting.data_term import DataTerm
 from drip_odl.fitting.measurements import Measurements
 from drip_odl.fitting.noise import noise_of
+from drip_odl.fitting.outliers import gross_outliers
+from drip_odl.fitting.projection import Distance, check_distance
 from drip_odl.fitting.result import Result
 from drip_odl.models.precision import network_precision
 from drip_odl.models.problem import Problem
+from drip_odl.models.request import Request
 
 _PIXELS_PER_PASS = 16 * 96**2  # more at once only leaves the CPU's cache
 
@@ -27,16 +31,6 @@ class Prediction:
     shooting_residual: Tensor | None = None
     alpha: Tensor | None = None
     energy: Tensor | None = None
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the caller of `reconstruct` fixed, in the user's units."""
-
-    allowed_residual: Tensor
-    iterations: int | None
-    alpha: Tensor | None
-    start: Tensor | None
 
 
 @dataclass(frozen=True)
@@ -78,10 +72,14 @@ class Model(nn.Module):
         raise NotImplementedError
 
     def _solve(self, problem: Problem, request: Request) -> Prediction:
-        if any(value is not None for value in (request.iterations, request.alpha, request.start)):
-            raise InputError(f"{self.name} takes no iterations, alpha or start. Leave them out.")
+        request.refuse_drip_options(self.name, problem)
         with network_precision(problem.data.device):
-            return self(problem)
+            return self._iterate(problem, request.iterations)
+
+    def _iterate(self, problem: Problem, iterations: int | None) -> Prediction:
+        if iterations is not None:
+            raise InputError(f"{self.name} takes no iterations. Leave that out.")
+        return self(problem)
 
     @torch.no_grad()
     def reconstruct(
@@ -93,55 +91,117 @@ class Model(nn.Module):
         *,
         alpha: Any = None,
         start: Any = None,
+        weights: Any = None,
+        mask: Any = None,
+        huber: Any = None,
+        distance: Distance = "l2",
+        max_residual: Any = None,
     ) -> Result:
         """The image behind the data `b = A x + noise`, for one sample or a batch.
 
         `sigma` is the noise's standard deviation per entry of `b`: a number, one per sample, or
         estimated if None. A DRIP model lowers α until the image fits the data, unless `alpha`
         fixes it, and runs `iterations` sweeps and data fits, from the image `start` if given.
+
+        The other options vary a DRIP model's data fit as in `fit_data`. An entry's noise is then
+        σ/√weight, and `huber` counts in σ.
         """
         if iterations is not None and (not isinstance(iterations, Integral) or iterations < 1):
             raise InputError(f"iterations must be a whole number of 1 or more, not {iterations}.")
-        given = Measurements.of(A, b)
-        sigma = noise_of(given, sigma)
+        if alpha is not None and max_residual is not None:
+            raise InputError("max_residual determines α. Give alpha or max_residual, not both.")
+        check_distance(distance)
+        given, outliers = Measurements.of(A, b, weights, mask), None
         alpha = None if alpha is None else given.per_sample(alpha, "alpha")
         start = None if start is None else given.images(start, "The start")
-        self.to(given.data.device).eval()
-
-        passes = []
-        samples = max(1, _PIXELS_PER_PASS // math.prod(given.image_shape[1:]))
-        for first in range(0, len(given.data), samples):
-            part = slice(first, first + samples)
-            fixed = (None if value is None else value[part] for value in (alpha, start))
-            request = Request(given.allowed_residual(sigma[part]), iterations, *fixed)
-            passes.append(
-                self._pass(
-                    Problem.of(given.A, given.data[part], sigma[part], self.colours), request
-                )
-            )
-        image, measured, alpha, energy = (
-            None if values[0] is None else torch.cat(values) for values in zip(*passes, strict=True)
-        )
-        assert image is not None and measured is not None
+        bound = None if max_residual is None else given.per_sample(max_residual, "max_residual")
+        if huber is None:
+            sigma = noise_of(given, sigma)
+        else:
+            huber = given.per_sample(huber, "huber")
+            known = None if sigma is None else given.per_sample(sigma, "sigma", allow_zero=True)
+            outliers = gross_outliers(given, known, self._image)
+            sigma = noise_of(given := given.without(outliers), sigma)
+            given = given.with_threshold(huber * sigma)
+        constrained = bound is not None
+        bound = given.allowed_residual(sigma) if bound is None else bound
+        request = Request(bound, constrained, iterations, distance, alpha, start)
+        image, measured, alpha, energy = self._run(given, sigma, request)
         return given.result(
             image,
-            sigma,
+            bound,
+            sigma=sigma,
             alpha=alpha,
             energy=energy,
             measured_part=given.as_given(measured),
             prior_part=given.as_given(image - measured),
+            outliers=None
+            if outliers is None
+            else outliers.reshape(*given.leading, *given.A.range_shape),
         )
 
-    def _pass(self, problem: Problem, request: Request) -> tuple[Any, ...]:
-        prediction = self._solve(problem, request)
-        # All-zero data has no brightness to scale by, and its image is zero.
-        blank = problem.per_plane(~problem.data.flatten(1).any(dim=1))
-        image = problem.in_user_units(prediction.image.masked_fill(blank, 0))
-        # What a Tikhonov inversion at this noise would return of the image's own data.
-        measured = fit(
-            problem.A, problem.A(image), torch.zeros_like(image), problem.start_alpha.to(image)
+    @torch.no_grad()
+    def energy(
+        self,
+        A: Any,
+        b: Any,
+        image: Any,
+        sigma: Any = None,
+        *,
+        alpha: Any = None,
+        weights: Any = None,
+        mask: Any = None,
+    ) -> Tensor:
+        """The least value of (9) that a DRIP model can reach with `image` held fixed, per sample.
+
+        α is that of `reconstruct` unless given. Lower is better, among images for the same data.
+        """
+        given = Measurements.of(A, b, weights, mask)
+        candidate, sigma = given.images(image, "The image"), noise_of(given, sigma)
+        request = Request(given.allowed_residual(sigma))
+        if alpha is None:
+            alpha = self._run(given, sigma, request)[2]
+        else:
+            alpha = given.per_sample(alpha, "alpha")
+        return self._run(given, sigma, replace(request, alpha=alpha, candidate=candidate))[3]
+
+    def _image(self, given: Measurements, sigma: Tensor) -> Tensor:
+        """At the learned α, which outliers cannot lower."""
+        return self._run(given, sigma, Request(torch.full_like(sigma, math.inf)))[0]
+
+    def _run(self, given: Measurements, sigma: Tensor, request: Request) -> list[Any]:
+        """The image, its measured part, α and the energy, in the user's units."""
+        if self.colours > 1 and given.data.shape[1] not in (1, self.colours):
+            raise InputError(
+                f"The model is for colour, and the data has {given.data.shape[1]} channels. Give "
+                f"(batch, {self.colours}, *{given.A.range_shape}), or one channel for grey."
+            )
+        self.to(given.data.device).eval()
+        samples = max(1, _PIXELS_PER_PASS // math.prod(given.image_shape[1:]))
+        parts = (slice(first, first + samples) for first in range(0, len(given.data), samples))
+        passes = [self._pass(given.select(p), sigma[p], request.select(p)) for p in parts]
+        return [None if each[0] is None else torch.cat(each) for each in zip(*passes, strict=True)]
+
+    def _pass(self, given: Measurements, sigma: Tensor, request: Request) -> tuple[Any, ...]:
+        # A colour model sees grey data three times over. The copies' noise adds up in brightness.
+        A, copies = given.A, max(1, self.colours // given.data.shape[1])
+        data, scale = (
+            None if values is None else values.repeat_interleave(copies, dim=1)
+            for values in (given.data, given.term.scale)
         )
-        energy = prediction.energy
-        if energy is not None:
-            energy = energy * problem.brightness.double().square()
-        return image, measured, prediction.alpha, energy
+        assert data is not None
+        term = replace(given.term, scale=scale)
+        problem = Problem.of(A, data, sigma * copies**0.5, self.colours, term=term)
+        prediction = self._solve(problem, request.in_model_units(problem, copies))
+        # All-zero data has no brightness to scale by, and its image is zero.
+        blank = problem.per_plane(~data.flatten(1).any(dim=1))
+        image = problem.in_user_units(prediction.image.masked_fill(blank, 0))
+        image = image.unflatten(1, (-1, copies)).mean(2)
+        # What a Tikhonov inversion at this noise would return of the image's own data.
+        weight, squares = problem.typical_scale.square(), DataTerm(given.term.scale)
+        zero = torch.zeros_like(image)
+        measured = fit(A, A(image), zero, weight * problem.start_alpha, term=squares)
+        if prediction.alpha is None or prediction.energy is None:
+            return image, measured, None, None
+        energy = prediction.energy * weight * problem.brightness.double().square() / copies
+        return image, measured, prediction.alpha * weight, energy

@@ -1,21 +1,29 @@
 """What the three DRIP models share: problem (9), and the guarantee that the image fits."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from drip_odl.fitting.discrepancy import largest_fitting_alpha
-from drip_odl.fitting.measurements import norms
-from drip_odl.models.base import Model, Prediction, Request
+from drip_odl.fitting.discrepancy import (
+    alpha_limits,
+    alpha_on_bound,
+    largest_fitting_alpha,
+)
+from drip_odl.fitting.measurements import Measurements
+from drip_odl.fitting.per_sample import norms, or_one
+from drip_odl.fitting.projection import nearest_that_fits
+from drip_odl.models.base import Model, Prediction
 from drip_odl.models.embedding import Embedding
 from drip_odl.models.layers import LearnedAlpha
 from drip_odl.models.least_action import LeastAction, Path
 from drip_odl.models.potential import Potential
 from drip_odl.models.precision import network_precision
-from drip_odl.models.problem import Problem, alpha_limits
+from drip_odl.models.problem import Problem
+from drip_odl.models.request import Request
 
-_ROUNDING_MARGIN = 0.999  # so that the bound also holds when checked in other arithmetic
+_SCORING_ITERATIONS = 150
 
 
 class DripModel(Model):
@@ -64,26 +72,35 @@ class DripModel(Model):
     def _solve(self, problem: Problem, request: Request) -> Prediction:
         with network_precision(problem.data.device):
             guide = self.guide(problem)
-        start = None if request.start is None else problem.in_model_units(request.start)
-        allowed = _ROUNDING_MARGIN * request.allowed_residual / problem.brightness
+        if request.candidate is not None:
+            assert request.alpha is not None
+            action = self.action(replace(problem, pinned=request.candidate), guide, request.alpha)
+            energy = action.energy(action.minimise(action.straight_path(), _SCORING_ITERATIONS))
+            return Prediction(request.candidate, alpha=request.alpha, energy=energy)
 
-        def solve(samples: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            part = problem.select(samples)
+        def solve(samples: Tensor, alpha: Tensor) -> tuple[Tensor, ...]:
+            part, start = problem.select(samples), request.start
             action = self.action(part, problem.select_planes(guide, samples), alpha)
-            begin = (
-                None
-                if start is None
-                else self.embedding.lift(problem.select_planes(start, samples))
-            )
-            path = self.path(action, request.iterations or self.iterations, begin)
-            image = self.embedding(path[-1])
-            misfit = (norms(part.misfit(image)) / allowed[samples]).nan_to_num(posinf=0)
-            return misfit.float(), part.images(image), action.energy(path)
+            if start is not None:
+                start = self.embedding.lift(problem.select_planes(start, samples))
+            path = self.path(action, request.iterations or self.iterations, start)
+            prior, image = map(self.embedding, path[-2:])
+            misfit = norms(part.misfit(image)) / request.bound[samples]
+            misfit = misfit.nan_to_num(posinf=0)  # all-zero data allows no residual
+            return misfit, part.images(prior), part.images(image), action.energy(path)
 
-        if request.alpha is None:
-            least = alpha_limits(problem.A)[0]
-            alpha, (image, energy) = largest_fitting_alpha(solve, self.alpha(problem), least)
+        least, most = alpha_limits(problem.A)
+        if request.alpha is not None:
+            alpha = request.alpha
+            _, *solution = solve(torch.arange(len(alpha), device=alpha.device), alpha)
+        elif request.constrained:
+            alpha, solution = alpha_on_bound(solve, self.alpha(problem), least, most)
         else:
-            alpha = request.alpha.float()
-            _, image, energy = solve(torch.arange(len(alpha), device=alpha.device), alpha)
-        return Prediction(image.reshape(problem.start.shape), alpha=alpha, energy=energy)
+            alpha, solution = largest_fitting_alpha(solve, self.alpha(problem), least)
+        prior, image, energy = solution
+        if request.distance == "l1":
+            # Only the last fit changes: a 1-norm inside the iteration would stall it.
+            given = Measurements(problem.A, problem.data, (), problem.term)
+            bound = or_one(given.residual(image))
+            image = nearest_that_fits(given, prior, bound, "l1", problem.tolerance)[1]
+        return Prediction(problem.planes(image), alpha=alpha, energy=energy)

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from drip_odl.models.problem import Problem, alpha_limits
+from drip_odl.fitting.discrepancy import alpha_limits
+from drip_odl.models.problem import Problem
 
 
 class Conv(nn.Module):

@@ -8,11 +8,12 @@ from torch import Tensor
 
 from drip_odl.errors import InputError
 from drip_odl.fitting.data_fit import TOLERANCE, fit
-from drip_odl.fitting.measurements import norms, spread
+from drip_odl.fitting.data_term import SQUARES, DataTerm
+from drip_odl.fitting.discrepancy import alpha_limits
+from drip_odl.fitting.per_sample import norms, or_one, spread
 from drip_odl.linear.linear_map import LinearMap
 
 MIN_SIDE = 8
-LEAST_ALPHA = 1e-7  # times ‖A‖²
 _START_SPREAD = 0.7  # τ in the Tikhonov weight (σ/τ)², relative to the image's brightness
 
 
@@ -32,6 +33,9 @@ class Problem:
     start_alpha: Tensor
     tolerance: float
     colours: int
+    term: DataTerm
+    typical_scale: Tensor  # per sample: what the user's √weights were divided by
+    pinned: Tensor | None = None  # planes that every data fit returns, to score an image
 
     @classmethod
     def of(
@@ -41,6 +45,7 @@ class Problem:
         sigma: Tensor,
         colours: int = 1,
         tolerance: float = TOLERANCE,
+        term: DataTerm = SQUARES,
     ) -> "Problem":
         if len(A.domain_shape) < 2 or min(A.domain_shape[-2:]) < MIN_SIDE:
             raise InputError(
@@ -49,12 +54,15 @@ class Problem:
             )
         zero = data.new_zeros(*data.shape[:2], *A.domain_shape)
         # First guess: the flat image with data as strong. The floor serves operators blind to it.
-        flat = norms(A(zero[:1] + 1)).clamp(min=A.gain * math.sqrt(zero[0].numel()))
-        guess = _or_one(norms(data) / flat)
+        flat = norms(term.measured(A(zero[:1] + 1).expand_as(data)))
+        guess = or_one(norms(data) / flat.clamp(min=A.gain * math.sqrt(zero[0].numel())))
+        typical_scale = term.typical_scale(data)
+        sigma = sigma / typical_scale
         start_alpha = (sigma / (_START_SPREAD * guess)).square().clamp(*alpha_limits(A))
-        start = fit(A, data / spread(guess, data), zero, start_alpha, tolerance)
+        first_term = term.in_units(typical_scale, guess)
+        start = fit(A, data / spread(guess, data), zero, start_alpha, tolerance, first_term)
         # The mean intensity of the object, whatever share of the image it fills.
-        level = _or_one(start.square().flatten(1).sum(1) / start.abs().flatten(1).sum(1))
+        level = or_one(start.square().flatten(1).sum(1) / start.abs().flatten(1).sum(1))
         brightness = guess * level.clamp(min=0.1)
         return cls(
             A,
@@ -65,6 +73,8 @@ class Problem:
             start_alpha.float(),
             tolerance,
             colours,
+            term.in_units(typical_scale, brightness),
+            typical_scale,
         )
 
     def images(self, planes: Tensor) -> Tensor:
@@ -80,13 +90,17 @@ class Problem:
 
     def per_sample(self, planes: Tensor) -> Tensor:
         """The sum over each sample's planes, in float64."""
-        return planes.sum((1, 2, 3), dtype=torch.float64).reshape(len(self.data), -1).sum(1)
+        sums = planes.sum(tuple(range(1, planes.ndim)), dtype=torch.float64)
+        return sums.reshape(len(self.data), -1).sum(1)
 
     def fit(self, prior: Tensor, alpha: Tensor) -> Tensor:
-        return self.planes(fit(self.A, self.data, self.images(prior), alpha, self.tolerance))
+        if self.pinned is not None:
+            return self.pinned
+        centre = self.images(prior)
+        return self.planes(fit(self.A, self.data, centre, alpha, self.tolerance, self.term))
 
     def misfit(self, planes: Tensor) -> Tensor:
-        return self.A(self.images(planes)) - self.data
+        return self.term.misfit(self.A(self.images(planes)) - self.data)
 
     def select(self, samples: Tensor) -> "Problem":
         return replace(
@@ -96,6 +110,8 @@ class Problem:
             log_noise=self.log_noise[samples],
             start=self.select_planes(self.start, samples),
             start_alpha=self.start_alpha[samples],
+            term=self.term.select(samples),
+            typical_scale=self.typical_scale[samples],
         )
 
     def select_planes(self, planes: Tensor, samples: Tensor) -> Tensor:
@@ -109,15 +125,7 @@ class Problem:
         return self.planes(images / spread(self.brightness, images)).float()
 
 
-def alpha_limits(A: LinearMap) -> tuple[float, float]:
-    return LEAST_ALPHA * A.norm**2, 1e4 * A.norm**2
-
-
 def _as_planes(images: Tensor, colours: int) -> Tensor:
     return (
         images.reshape(len(images), colours, -1, *images.shape[-2:]).transpose(1, 2).flatten(0, 1)
     )
-
-
-def _or_one(values: Tensor) -> Tensor:
-    return torch.where(values > 0, values, 1)

@@ -3,10 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from drip_odl.errors import InputError
-from drip_odl.models.base import Model, Prediction, Request
+from drip_odl.models.base import Model, Prediction
 from drip_odl.models.layers import Conv, NoiseLaw, centred, fine_detail, stack_features
-from drip_odl.models.precision import network_precision
 from drip_odl.models.problem import Problem
 from drip_odl.models.unet import STEP, UNet
 
@@ -39,19 +37,13 @@ class _Proximal(Model):
     def forward(self, problem: Problem, progress: float = 1.0) -> Prediction:
         return self._iterate(problem, self.iterations)
 
-    def _iterate(self, problem: Problem, iterations: int) -> Prediction:
+    def _iterate(self, problem: Problem, iterations: int | None) -> Prediction:
         image, noise = problem.start, self.noise_input(problem)
         step = self.step(noise) / problem.A.norm**2
-        for _ in range(iterations):
+        for _ in range(iterations or self.iterations):
             gradient = problem.planes(problem.A.T(problem.misfit(image)))
             image = self.denoise(torch.addcmul(image, step, gradient, value=-1), noise)
         return Prediction(image)
-
-    def _solve(self, problem: Problem, request: Request) -> Prediction:
-        if request.alpha is not None or request.start is not None:
-            raise InputError(f"{self.name} takes no alpha or start. Leave them out.")
-        with network_precision(problem.data.device):
-            return self._iterate(problem, request.iterations or self.iterations)
 
 
 class ResNetProx(_Proximal):

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from drip_odl.classical.fbp import fbp, has_fbp
 from drip_odl.classical.tv import tv
-from drip_odl.fitting.data_fit import fit_data
+from drip_odl.classical.wiener import wiener
+from drip_odl.fitting.projection import fit_data
 from drip_odl.fitting.result import Result
 from drip_odl.images.metrics import psnr
 from drip_odl.images.simulate import measure
@@ -42,7 +43,7 @@ def best_value(score: Callable[[float], float], guess: float, most: float = math
 
 
 def tuned_baselines(A: LinearMap, val: Tensor, level: float) -> list[Method]:
-    """FBP (Tikhonov if there is none) and TV by both solvers, for the best mean PSNR on `val`."""
+    """FBP, Wiener or Tikhonov, and TV by both solvers, for the best mean PSNR on `val`."""
     data, sigma = measure(A, val, level, torch.Generator().manual_seed(1))
 
     def score(method: Method) -> float:
@@ -55,6 +56,11 @@ def tuned_baselines(A: LinearMap, val: Tensor, level: float) -> list[Method]:
     def tikhonov(tau: float) -> Method:
         return Method("Tikhonov", lambda b, s: fit_data(A, b, alpha=(s / tau) ** 2), {"tau": tau})
 
+    def deconvolved(factor: float) -> Method:
+        return Method(
+            "Wiener", lambda b, s: wiener(A, b, factor * s, val), {"noise_factor": factor}
+        )
+
     def variation(name: str, solver: Any, factor: float) -> Method:
         # A weight in proportion to each sample's true noise beats one weight for all.
         settings = {"weight_over_sigma": factor}
@@ -64,6 +70,8 @@ def tuned_baselines(A: LinearMap, val: Tensor, level: float) -> list[Method]:
         cutoff = best_value(lambda c: score(filtered("Hann", c)), 0.5, most=1)
         choices = [filtered("Hann", cutoff), *(filtered(k, 1.0) for k in ("Cosine", "Ram-Lak"))]
         direct = max(choices, key=score)
+    elif getattr(A.operator, "transfer_function", None) is not None:
+        direct = deconvolved(best_value(lambda factor: score(deconvolved(factor)), 1.0))
     else:
         direct = tikhonov(best_value(lambda tau: score(tikhonov(tau)), float(val.mean())))
     guess = A.gain * 4 * level**0.3

@@ -26,7 +26,7 @@ _PICTURED_PERCENT = 5
 
 @dataclass(frozen=True)
 class Example:
-    """One test image under every method."""
+    """One test image under every method. Each tensor has a colour axis first."""
 
     noise_percent: float
     truth: Tensor
@@ -57,7 +57,7 @@ def compare(
 ) -> Comparison:
     """The baselines are told each sample's noise. The models estimate it if the data can tell."""
     truth = evenly_spaced(images.test, most_images).to(device)
-    val = evenly_spaced(images.val, min(32, max(8, _TUNING_PIXELS // A.domain_size))).to(device)
+    val = evenly_spaced(images.val, min(32, max(8, _TUNING_PIXELS // truth[0].numel()))).to(device)
     comparison = Comparison(len(truth), len(val))
     pictured = min(noise_percent, key=lambda percent: abs(percent - _PICTURED_PERCENT))
     for percent in noise_percent:
@@ -73,7 +73,7 @@ def compare(
             announce(f"Running {method.name} at {percent:g}% noise")
             began = time.perf_counter()
             result = results[method.name] = method.solve(data, sigma)
-            over_noise = (result.residual / (sigma * math.sqrt(A.range_size))).cpu()
+            over_noise = (result.residual / (sigma * math.sqrt(data[0].numel()))).cpu()
             seconds = time.perf_counter() - began
             comparison.rows.append(
                 {
@@ -116,7 +116,7 @@ def _example(
     assert result.measured_part is not None and result.prior_part is not None
 
     def pick(batch: Tensor) -> Tensor:
-        return batch[int(index), 0].cpu()
+        return batch[int(index)].cpu()
 
     shown = {name: pick(r.image) for name, r in results.items() if name != "TV (admm)"}
     parts = pick(result.measured_part), pick(result.prior_part)

@@ -103,7 +103,7 @@ class Trainer:
             recipe.residual_weight,
             recipe.similarity_weight,
         )
-        finite = self._optimizers.step(loss, self.history.steps, self.progress)
+        finite = self._optimizers.step(loss, self.history.steps, self.progress, self.epochs)
         self._overflows = 0 if finite else self._overflows + 1
         if self._overflows >= _MOST_OVERFLOWS:
             raise InputError("Training diverged. Start again with a lower --rate-factor.")
@@ -123,7 +123,7 @@ class Trainer:
 
     def _validate(self) -> None:
         began = time.perf_counter()
-        most = max(4, _VALIDATION_PIXELS // self.A.domain_size)
+        most = max(4, _VALIDATION_PIXELS // self.images.val[0].numel())
         truth = evenly_spaced(self.images.val, min(most, 48)).to(self.device)
         low, high = self.recipe.noise_percent
         golden = (0.5 + 0.618 * torch.arange(len(truth))) % 1  # spreads levels over the patients

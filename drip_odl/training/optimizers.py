@@ -8,6 +8,7 @@ from drip_odl.training.muon import Muon
 from drip_odl.training.recipe import Recipe
 
 _WARM_UP_STEPS = 30
+_PAPER = {"lr": 1e-3, "weight_decay": 1e-4, "betas": (0.9, 0.999)}
 
 
 class Optimizers:
@@ -18,12 +19,15 @@ class Optimizers:
             kind = {"matrix": "matrix", "log_value": "law", "power": "law"}
             groups[kind.get(name.rpartition(".")[2], "other")].append(parameter)
         rates = model.learning_rates
-        adam = [
+        adam: list[dict] = [
             {"params": groups["law"], "lr": rates.law},
             {"params": groups["other"], "lr": rates.other},
         ]
         self._optimizers: list[torch.optim.Optimizer] = []
-        if recipe.optimizer == "adam":
+        self._paper = recipe.optimizer == "paper"
+        if self._paper:
+            adam = [{"params": self._parameters, **_PAPER}]
+        elif recipe.optimizer == "adam":
             adam.append({"params": groups["matrix"], "lr": rates.other})
         elif groups["matrix"]:
             self._optimizers.append(Muon(groups["matrix"], rates.matrix, rates.matrix_decay))
@@ -33,14 +37,17 @@ class Optimizers:
     def _groups(self) -> list[dict]:
         return [group for optimizer in self._optimizers for group in optimizer.param_groups]
 
-    def step(self, loss: Tensor, steps_done: int, progress: float) -> bool:
-        """Descend at a rate that warms up, then falls to zero. False if the gradient overflowed."""
+    def step(self, loss: Tensor, steps_done: int, progress: float, epochs: float) -> bool:
+        """Descend at the scheduled rate. False if the gradient overflowed."""
         for optimizer in self._optimizers:
             optimizer.zero_grad()
         loss.backward()
         if not torch.nn.utils.clip_grad_norm_(self._parameters, 1.0, foreach=True).isfinite():
             return False
-        share = min(1.0, (steps_done + 1) / _WARM_UP_STEPS) * (1 - progress)
+        if self._paper:
+            share = 0.8 ** (epochs // 20)
+        else:
+            share = min(1.0, (steps_done + 1) / _WARM_UP_STEPS) * (1 - progress)
         for group, peak in zip(self._groups(), self._peak_rates, strict=True):
             group["lr"] = peak * share
         for optimizer in self._optimizers:

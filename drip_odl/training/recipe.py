@@ -19,8 +19,8 @@ class Recipe:
     """Images per step."""
     noise_percent: tuple[float, float] = (0.5, 15.0)
     """The least and the most training noise; levels between are drawn log-uniformly."""
-    optimizer: Literal["muon", "adam"] = "muon"
-    """For the convolution weights. Everything else always uses Adam."""
+    optimizer: Literal["muon", "adam", "paper"] = "muon"
+    """muon is for the convolution weights, beside Adam. paper is Adam on the paper's schedule."""
     rate_factor: float = 1.0
     """Multiplies the learning rates."""
     residual_weight: float = 1.0

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from benchmarks.timing import Row
 from drip_odl import InputError, LinearMap, estimate_noise, load, wrap
-from drip_odl.fitting.measurements import norms
+from drip_odl.fitting.per_sample import norms
 from drip_odl.images.dataset import ImageSets, evenly_spaced, load_images
 from drip_odl.images.metrics import psnr, relative_error
 from drip_odl.images.simulate import log_uniform, measure
@@ -45,6 +45,8 @@ def rows(paths: tuple[Path, ...]) -> Iterator[Row]:
     yield from _iterations_and_units(model, A, test)
     for level in _LEVELS[:2]:
         yield from _inserts(model, A, ct, level)
+    for level in _LEVELS:
+        yield _outliers(model, A, evenly_spaced(ct.test, 16), level)
     yield _potentials("as trained", model, A, test)
     yield _potentials("chest", model, A, chest)
     for name, operator in others.items():
@@ -91,6 +93,19 @@ def _inserts(model: Model, A: LinearMap, ct: ImageSets, level: float) -> Iterato
         )
         what = f"Contrast kept of a {name} insert, {level:.0%} noise"
         yield Row(what, f"{ours:.0%}", f"TV's {theirs:.0%}", ours >= theirs)
+
+
+def _outliers(model: Model, A: LinearMap, images: Tensor, level: float) -> Row:
+    """2% of the rays are replaced by values from zero to twice the largest."""
+    clean = measure(A, images, level)[0]
+    wrong = 2 * torch.rand_like(clean) * clean.amax(dim=(1, 2, 3), keepdim=True)
+    data = wrong.where(torch.rand_like(clean) < 0.02, clean)
+    best, plain, robust = (
+        float(psnr(model.reconstruct(A, b, huber=huber).image, images).mean())
+        for b, huber in ((clean, None), (data, None), (data, 2))
+    )
+    found = f"{robust - best:+.2f} dB; without Huber {plain - best:+.1f}"
+    return Row(f"2% outliers, {level:.0%} noise", found, "-1 dB", robust >= best - 1)
 
 
 def _potentials(name: str, model: Model, A: LinearMap, images: Tensor) -> Row:

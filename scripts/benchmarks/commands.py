@@ -6,17 +6,23 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+from skimage import data, metrics
+
 from benchmarks.timing import Row, best_seconds
+from drip_odl import InputError
 
 _SCRIPTS = Path(__file__).parents[1]
 
 
 def help_rows() -> Iterator[Row]:
-    for script in ("train_tomo.py", "compare_tv.py"):
+    for script in ("train_tomo.py", "compare_tv.py", "train_deblur.py", "reproduce_paper.py"):
         command = [sys.executable, str(_SCRIPTS / script), "--help"]
         seconds = best_seconds(partial(subprocess.run, command, capture_output=True, check=True))
         yield Row(f"{script} --help", f"{seconds:.2f} s", "0.5 s", seconds < 0.5)
@@ -24,14 +30,40 @@ def help_rows() -> Iterator[Row]:
 
 def default_run_rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        began = time.perf_counter()
-        process = subprocess.Popen([sys.executable, _SCRIPTS / "train_tomo.py", "--out", folder])
-        usage = os.wait4(process.pid, 0)[2]
-        seconds = time.perf_counter() - began
+        cost = list(_cost("train_tomo.py", 300, _SCRIPTS / "train_tomo.py", "--out", folder))
         results = json.loads(Path(folder, "report.json").read_text())["results"]
-    gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
-    yield Row("train_tomo.py, time", f"{seconds:.0f} s", "300 s", seconds <= 300)
-    yield Row("train_tomo.py, peak memory", f"{gigabytes:.2f} GB", "4 GB", gigabytes < 4)
+    yield from cost
     psnr = {row["method"]: row["psnr"] for row in results if row["noise_percent"] == 5}
     gain = psnr["guided"] - psnr["TV (pdhg)"]
     yield Row("train_tomo.py, over TV at 5% noise", f"{gain:.2f} dB", "3 dB", gain >= 3)
+
+
+def photo_rows(models: Sequence[Path]) -> Iterator[Row]:
+    """A mosaic of scikit-image's photographs, under the paper's blur and 1% noise."""
+    if not models:
+        raise InputError("The photo needs --model, from train_deblur.py.")
+    strip = np.hstack([image[:300] for image in (data.astronaut(), data.chelsea(), data.coffee())])
+    sharp = np.tile(strip, (10, 3, 1))[:, :4000].astype("float32")
+    noise = np.random.default_rng(0).normal(0, 1.2, sharp.shape)
+    blurred = (ndimage.gaussian_filter(sharp, (2, 2, 0)) + noise).round().clip(0, 255)
+    with tempfile.TemporaryDirectory() as folder:
+        photo, out = Path(folder, "photo.png"), Path(folder, "out.png")
+        Image.fromarray(blurred.astype("uint8")).save(photo, compress_level=1)
+        command = ("-c", "from drip_odl.cli.main import main; main()", "deblur", photo)
+        yield from _cost("deblur, 12 megapixels", 60, *command, "--model", models[0], "--out", out)
+        before, after = (
+            metrics.peak_signal_noise_ratio(sharp, image, data_range=255)
+            for image in (blurred, np.asarray(Image.open(out), "float64"))
+        )
+    yield Row("deblur, 12 megapixels, PSNR", f"from {before:.2f} to {after:.2f} dB")
+
+
+def _cost(what: str, most_seconds: float, *arguments: str | Path) -> Iterator[Row]:
+    began = time.perf_counter()
+    _, status, usage = os.wait4(subprocess.Popen([sys.executable, *arguments]).pid, 0)
+    seconds = time.perf_counter() - began
+    if status:
+        sys.exit(f"{what} failed.")
+    gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+    yield Row(f"{what}, time", f"{seconds:.0f} s", f"{most_seconds} s", seconds <= most_seconds)
+    yield Row(f"{what}, peak memory", f"{gigabytes:.2f} GB", "4 GB", gigabytes < 4)

@@ -12,18 +12,18 @@ from torch import Tensor
 from benchmarks.timing import Row, speed_up
 from drip_odl import LinearMap, wrap
 from drip_odl.fitting.data_fit import fit
-from drip_odl.fitting.measurements import norms, spread
+from drip_odl.fitting.per_sample import norms, spread
 from drip_odl.images.dataset import load_images
 from drip_odl.models.catalogue import MODELS
 from drip_odl.training.loop import Trainer
 from drip_odl.training.recipe import Recipe
 
 _ACCURACY = 1e-3
-_REPEATS = 3
+_REPEATS = 2
 _STAGES = 5  # steps timed, spread evenly over a training run
 
 
-def _unrolled_fit(A: LinearMap, data: Tensor, prior: Tensor, alpha: Tensor, _: float) -> Tensor:
+def _unrolled_fit(A: LinearMap, data: Tensor, prior: Tensor, alpha: Tensor, *_: object) -> Tensor:
     """CG on the normal equations, stopped the moment that it is accurate enough."""
     with torch.no_grad():
         exact = fit(A, data, prior, alpha)
@@ -57,11 +57,18 @@ def _mean_step_seconds(trainer: Trainer) -> float:
 
 def rows() -> Iterator[Row]:
     A, images = wrap(limited_angle()), load_images(None, (96, 96))
-    for name in ("guided", "hyper-resnet", "la-net"):
-        trainer = Trainer(MODELS[name](), A, images, Recipe(minutes=1))
+    cases = [
+        ("guided", 4),
+        ("hyper-resnet", 4),
+        ("la-net", 4),
+        ("guided", 16),
+        ("hyper-resnet", 16),
+    ]
+    for name, batch in cases:
+        trainer = Trainer(MODELS[name](), A, images, Recipe(minutes=1, batch_size=batch))
         for _ in range(50):
             trainer.step()
         ours = min(_mean_step_seconds(trainer) for _ in range(_REPEATS))
         with mock.patch("drip_odl.models.problem.fit", _unrolled_fit):
             theirs = min(_mean_step_seconds(trainer) for _ in range(_REPEATS))
-        yield speed_up(f"Training step, {name}, 96², 18 views, batch 4", ours, theirs, 20)
+        yield speed_up(f"Training step, {name}, 96², batch {batch}", ours, theirs, 20)

@@ -1,0 +1,1 @@
+"""The experiments, figures and claims of the DRIP paper."""

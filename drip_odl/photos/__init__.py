@@ -1,0 +1,1 @@
+"""Deblurring photographs of any size."""
