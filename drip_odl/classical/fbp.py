@@ -11,6 +11,7 @@ from torch import Tensor
 
 from drip_odl.errors import InputError
 from drip_odl.fitting.measurements import Measurements
+from drip_odl.fitting.preconditioners import unpreconditioned
 from drip_odl.fitting.projection import fit_data
 from drip_odl.fitting.result import Result
 from drip_odl.linear.linear_map import LinearMap, wrap
@@ -82,5 +83,5 @@ def _filter(ray: tomo.RayTransform, sinograms: Tensor, filter_type: str, scaling
 def _undo(parts: list[odl.Operator], values: Tensor) -> Tensor:
     if not parts:
         return values
-    outer = wrap(functools.reduce(odl.OperatorComp, parts))
+    outer = unpreconditioned(wrap(functools.reduce(odl.OperatorComp, parts)))
     return fit_data(outer, values, alpha=1e-4 * outer.norm**2).image

@@ -93,6 +93,12 @@ Preconditioner = Eigenbasis | FourierBasis | Circulant | None
 _found: weakref.WeakKeyDictionary[LinearMap, Preconditioner] = weakref.WeakKeyDictionary()
 
 
+def unpreconditioned(A: LinearMap) -> LinearMap:
+    """For a map that is fitted once: finding its structure would take longer than the fit."""
+    _found[A] = None
+    return A
+
+
 def preconditioner(A: LinearMap) -> Preconditioner:
     if A not in _found:
         transfer_function = getattr(A.operator, "transfer_function", None)

@@ -46,7 +46,7 @@ class Potential:
         if self.shape != "tanh":
             return self.weights * t * self._slope(t) / 2
         size = t.abs()
-        log_cosh = (-2 * size).expm1_().div(2).log1p().add(size)
+        log_cosh = size - (size.tanh() + 1).log_()  # cannot overflow, and log1p is far slower
         return self._value_weights * log_cosh
 
     def gradient(self, z: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """Figures 2 to 9."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -90,7 +92,7 @@ def against_noise(found: Measured, title: str) -> Figure:
     for axes in panels:
         axes.axvspan(*TRAINING_PERCENT, color="0.9", zorder=0)
         axes.set_xlabel("Noise (%); trained on the grey range")
-    lines = {
+    lines: dict[Any, str] = {
         "-": "noise given, automatic α",
         "--": "training noise assumed, fixed α",
         ":": "the noise",

@@ -19,7 +19,7 @@ from drip_odl.models.base import Model
 from drip_odl.operators import blur
 from drip_odl.photos.continuation import made_periodic
 
-_TILE = 416
+_TILE = 352
 _LEAST_OVERLAP = 24
 _FADING_BAND = (0.003, 0.03)  # of the blur's gain: the image has faded, JPEG has not yet cut in
 
@@ -83,17 +83,18 @@ def _taper(side: int, width: float) -> Tensor:
 def _noise(A: LinearMap, tile: Tensor) -> float:
     """The larger of the white noise and the noise where deblurring magnifies it most.
 
-    Compression and demosaicing remove the finest noise. Going by that alone would ask for a fit
-    so close that the remaining noise is let into the image.
+    Compression and demosaicing remove the finest noise, and gather the rest in the brightness.
+    Going by the finest alone would ask for a fit so close that the rest is let into the image.
     """
     rows, columns = tile.shape[1:]
     window = torch.outer(*(_taper(side, side / 4) for side in (rows, columns))).to(tile)
     data = tile.new_zeros(len(tile), *A.domain_shape)
     data[:, :rows, :columns] = window * (tile - tile.mean((1, 2), keepdim=True))
     data *= math.sqrt(A.domain_size) / window.norm()
-    power, energy, counts = FourierBasis(A.operator.transfer_function).spectrum(data)
+    brightness = data.sum(0, keepdim=True) / math.sqrt(len(data))
+    power, energy, counts = FourierBasis(A.operator.transfer_function).spectrum(brightness)
     band = (power > _FADING_BAND[0] ** 2) & (power < _FADING_BAND[1] ** 2)
-    fading = energy[:, band].sum() / (len(tile) * counts[band].sum()).clamp(min=1)
+    fading = energy[:, band].sum() / counts[band].sum().clamp(min=1)
     return max(float(estimate_noise(A, data[None])), float(fading.sqrt()))
 
 

@@ -65,7 +65,7 @@ def rows() -> Iterator[Row]:
         ("hyper-resnet", 16),
     ]
     for name, batch in cases:
-        trainer = Trainer(MODELS[name](), A, images, Recipe(minutes=1, batch_size=batch))
+        trainer = Trainer(MODELS[name](colours=1), A, images, Recipe(minutes=1, batch_size=batch))
         for _ in range(50):
             trainer.step()
         ours = min(_mean_step_seconds(trainer) for _ in range(_REPEATS))
