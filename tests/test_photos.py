@@ -53,6 +53,7 @@ def test_a_kernel_is_read_however_it_was_typed(text, encoding):
         ("0 0\n0 0", "sums to 0"),
         ("nan 1\n1 1", "finite"),
         ("1 2\n3", "equally many"),
+        ("#DIV/0!,1,1\n1,5,1\n1,1,1", "DIV"),
         ("", "no numbers"),
         ("0,1,2\n1,5,1\n1,1,1", "labels"),
         ("\n".join(["1 " * 20] * 20), "larger than the image"),

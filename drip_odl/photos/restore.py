@@ -19,7 +19,7 @@ from drip_odl.models.base import Model
 from drip_odl.operators import blur
 from drip_odl.photos.continuation import made_periodic
 
-_TILE = 352
+_TILE = 295  # larger tiles leave the cache, and smaller ones overlap more
 _LEAST_OVERLAP = 24
 _FADING_BAND = (0.003, 0.03)  # of the blur's gain: the image has faded, JPEG has not yet cut in
 
