@@ -70,10 +70,7 @@ class Train(Common):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainDeblur(Train):
-    """Train a model on blurred crops, and compare it with a Wiener filter and ODL's TV.
-
-    The default blur is a Gaussian of 2 pixels.
-    """
+    """Train a model on blurred crops and compare it with Wiener and TV. Default blur: σ = 2."""
 
     geometry: OmitArgPrefixes[BlurGeometry] = field(default_factory=BlurGeometry)
 
