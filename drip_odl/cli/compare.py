@@ -52,15 +52,14 @@ def _inherit(geometry: Geometry, model: Model) -> Geometry:
     trained = model.trained.get("geometry", {})
     if geometry.operator is not None:
         return geometry
-    blurs = geometry.blur_sigma is not None or geometry.kernel is not None
-    if "operator" in trained and geometry.views is None and not blurs:
+    if "operator" in trained and geometry.views is None and not geometry.blurs:
         raise InputError(
             f"The model was trained on {trained['operator']}. Give that file as --operator, or "
             "give --views for a parallel beam."
         )
     size = trained.get("size", 96)
     inherited = trained | {"size": tuple(size) if isinstance(size, list) else (size,)}
-    names = ("size",) if blurs else ("size", "views", "arc_deg")
+    names = ("size",) if geometry.blurs else ("size", "views", "arc_deg")
     missing = [name for name in names if getattr(geometry, name) is None]
     return replace(geometry, **{name: inherited.get(name) for name in missing})
 

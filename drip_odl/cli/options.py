@@ -12,6 +12,7 @@ ModelName = Literal[
     "guided", "la-net", "hyper-resnet", "unet-post", "lpd", "neural-pgd", "resnet-prox", "unet-prox"
 ]
 Device = Literal["auto", "cpu", "cuda"]
+PAPER_BLUR_SIGMA = 2.0
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,10 @@ class Blur:
     """A Gaussian blur of this many pixels."""
     kernel: Path | None = None
     """Any other blur: its kernel as a picture, .npy, .csv or .txt."""
+
+    @property
+    def blurs(self) -> bool:
+        return self.blur_sigma is not None or self.kernel is not None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 from drip_odl.cli import train
 from drip_odl.cli.compare import REPORT_VERSION, console
-from drip_odl.cli.options import Geometry, Reproduce, Train
+from drip_odl.cli.options import PAPER_BLUR_SIGMA, Geometry, Reproduce, Train
 from drip_odl.cli.output_folder import CHECKPOINT_FILE, REPORT_FILE, claimed
 from drip_odl.cli.setting import Setting, prepare
 from drip_odl.errors import InputError, blame
@@ -42,7 +42,7 @@ def run(options: Reproduce) -> None:
     recipe = _recipe(options)
     tomography, blur = (
         Geometry(size=(options.size,)),
-        Geometry(size=(options.size,), blur_sigma=2.0),
+        Geometry(size=(options.size,), blur_sigma=PAPER_BLUR_SIGMA),
     )
     with console.status("Preparing the images"):
         pairings = [

@@ -13,10 +13,9 @@ from typing import Any
 import torch
 from rich import progress
 
-from drip_odl.cli.blur_choice import blur_record
 from drip_odl.cli.checkpoint import Checkpoint, write_checkpoint
 from drip_odl.cli.compare import console, write_report
-from drip_odl.cli.options import Train, TrainDeblur
+from drip_odl.cli.options import PAPER_BLUR_SIGMA, Train, TrainDeblur
 from drip_odl.cli.output_folder import (
     CHECKPOINT_FILE,
     REPORT_FILE,
@@ -32,7 +31,6 @@ from drip_odl.training.loop import Trainer
 from drip_odl.training.model_file import MODEL_FILE, save
 
 CHECKPOINT_SECONDS = 20
-_PAPER_BLUR = 2.0
 
 
 def run(options: Train) -> None:
@@ -40,8 +38,8 @@ def run(options: Train) -> None:
     checkpoint = Checkpoint.read(folder / CHECKPOINT_FILE) if options.resume else None
     if checkpoint:
         options = checkpoint.options(options)
-    elif isinstance(options, TrainDeblur) and not blur_record(options.geometry):
-        options = replace(options, geometry=replace(options.geometry, blur_sigma=_PAPER_BLUR))
+    elif isinstance(options, TrainDeblur) and not options.geometry.blurs:
+        options = replace(options, geometry=replace(options.geometry, blur_sigma=PAPER_BLUR_SIGMA))
     options.training.check()
     settings = checkpoint.record["settings"] if checkpoint else _model_settings(options)
     setting = prepare(options, options.training.batch_size)

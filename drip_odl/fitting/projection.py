@@ -1,5 +1,6 @@
 """`fit_data`, and its variants that take many fits: the 1-norm and the constrained form."""
 
+from dataclasses import replace
 from typing import Any, Literal, get_args
 
 import torch
@@ -56,15 +57,9 @@ def fit_data(
         image = _SOLVERS[distance](given, centre, alpha, tolerance)
     else:
         alpha, image = nearest_that_fits(given, centre, bound, distance, tolerance)
-    residual, change = given.residual(image), (image - centre).flatten(1)
+    result, change = given.result(image, bound, alpha=alpha), (image - centre).flatten(1)
     penalty = change.abs().sum(1) if distance == "l1" else norms(change).square() / 2
-    return Result(
-        given.as_given(image),
-        residual,
-        alpha=alpha,
-        fits=None if bound is None else residual <= bound,
-        energy=residual.square() / 2 + alpha * penalty,
-    )
+    return replace(result, energy=result.residual.square() / 2 + alpha * penalty)
 
 
 def check_distance(distance: object) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from skimage.data import shepp_logan_phantom
@@ -39,12 +40,13 @@ class _Scan:
     truth: Tensor
     percent: float
 
+    @cached_property
     def measured(self) -> tuple[Tensor, Tensor]:
         return measure(self.A, self.truth, self.percent / 100, torch.Generator().manual_seed(2))
 
     def score(self, images: Tensor) -> Tensor:
         """Means of the residual and the error of equation (31). Overflow counts as infinite."""
-        data = self.measured()[0]
+        data = self.measured[0]
         each = [norms(self.A(images) - data) / norms(data), relative_error(images, self.truth)]
         return torch.stack(each).mean(1).nan_to_num(math.inf, math.inf)
 
@@ -59,15 +61,15 @@ def against_noise(name: str, model: Model, A: LinearMap, val: Tensor, test: Tens
     """Figures 3 to 7."""
     fixed = {}
     if isinstance(model, DripModel):
-        alpha = model.reconstruct(A, *_Scan(A, val, USUAL_PERCENT).measured()).alpha
+        alpha = model.reconstruct(A, *_Scan(A, val, USUAL_PERCENT).measured).alpha
         assert alpha is not None
         fixed["alpha"] = alpha.median()
-    data, usual_sigma = _Scan(A, test, USUAL_PERCENT).measured()
+    data, usual_sigma = _Scan(A, test, USUAL_PERCENT).measured
     shown = torch.linspace(0, len(test) - 1, _EXAMPLES).long()
     found = {"examples/truth": test[shown], "examples/data": data[shown]}
     scores: dict[str, list[Tensor]] = {mode: [] for mode in MODES}
     for percent in NOISE_PERCENT:
-        data, sigma = (scan := _Scan(A, test, percent)).measured()
+        data, sigma = (scan := _Scan(A, test, percent)).measured
         images = model.reconstruct(A, data, sigma).image
         scores["automatic"].append(scan.score(images))
         scores["fixed"].append(scan.score(model.reconstruct(A, data, usual_sigma, **fixed).image))  # type: ignore[arg-type]
@@ -97,4 +99,4 @@ def against_iterations(name: str, model: Model, A: LinearMap, test: Tensor) -> M
 
 def _iterates(model: Model, scan: _Scan, counts: Sequence[int | None]) -> list[Tensor]:
     """The last, for None, has the count of training."""
-    return [model.reconstruct(scan.A, *scan.measured(), count).image for count in counts]
+    return [model.reconstruct(scan.A, *scan.measured, count).image for count in counts]

@@ -12,7 +12,7 @@ from scipy.signal import oaconvolve
 from torch import Tensor
 
 from drip_odl.fitting.noise import LEAST_NOISE_LEVEL, estimate_noise
-from drip_odl.fitting.preconditioners import FourierBasis
+from drip_odl.fitting.preconditioners import FourierBasis, preconditioner
 from drip_odl.fitting.result import FIT_MARGIN
 from drip_odl.linear.linear_map import LinearMap, wrap
 from drip_odl.models.base import Model
@@ -92,7 +92,9 @@ def _noise(A: LinearMap, tile: Tensor) -> float:
     data[:, :rows, :columns] = window * (tile - tile.mean((1, 2), keepdim=True))
     data *= math.sqrt(A.domain_size) / window.norm()
     brightness = data.sum(0, keepdim=True) / math.sqrt(len(data))
-    power, energy, counts = FourierBasis(A.operator.transfer_function).spectrum(brightness)
+    basis = preconditioner(A)
+    assert isinstance(basis, FourierBasis)
+    power, energy, counts = basis.spectrum(brightness)
     band = (power > _FADING_BAND[0] ** 2) & (power < _FADING_BAND[1] ** 2)
     fading = energy[:, band].sum() / counts[band].sum().clamp(min=1)
     return max(float(estimate_noise(A, data[None])), float(fading.sqrt()))

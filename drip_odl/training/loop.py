@@ -85,8 +85,6 @@ class Trainer:
 
     def step(self) -> None:
         recipe = self.recipe
-        if not self.model.training:
-            self.model.train()
         with torch.random.fork_rng(devices=[]):
             torch.set_rng_state(self._random_state)
             truth = with_spots(augment(self._batch().to(self.device)))
@@ -94,7 +92,7 @@ class Trainer:
             data, sigma = measure(self.A, truth, levels)
             problem = Problem.of(self.A, data, sigma, self.model.colours, FIT_TOLERANCE)
             with network_precision(self.device, self._bfloat16):
-                prediction = self.model(problem, self.progress)
+                prediction = self.model.train()(problem, self.progress)
             self._random_state = torch.get_rng_state()
         loss = three_term_loss(
             problem,

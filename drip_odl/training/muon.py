@@ -59,10 +59,10 @@ def _inverse_root(gram: Tensor) -> Tensor:
     """Roughly gram^(−1/2), and bounded where gram is singular."""
     trace = gram.diagonal(dim1=1, dim2=2).sum(1).clamp(min=1e-14)[:, None, None]
     linear, cubic, quintic = _QUINTIC
-    gram, root = gram / trace, trace.rsqrt()
+    gram, root = gram / trace, trace.rsqrt() * torch.eye(gram.shape[1], device=gram.device)
     for remaining in reversed(range(_NEWTON_SCHULZ_STEPS)):
         factor = gram.baddbmm(gram, gram, beta=cubic, alpha=quintic)
         factor.diagonal(dim1=1, dim2=2).add_(linear)
-        root = factor * root if remaining == _NEWTON_SCHULZ_STEPS - 1 else factor.bmm(root)
+        root = factor.bmm(root)
         gram = factor.bmm(gram).bmm(factor) if remaining else gram
     return root
