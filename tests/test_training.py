@@ -14,6 +14,7 @@ from drip_odl.models.base import Prediction
 from drip_odl.models.catalogue import MODELS
 from drip_odl.models.problem import Problem
 from drip_odl.training import tensor_file
+from drip_odl.training.examples import OneOperator
 from drip_odl.training.loop import Trainer
 from drip_odl.training.loss import three_term_loss
 from drip_odl.training.muon import Muon
@@ -26,7 +27,7 @@ IMAGES = ImageSets(*(phantoms(n, (24, 24), seed) for seed, n in enumerate((30, 4
 
 def trainer(name, **recipe):
     torch.manual_seed(0)
-    return Trainer(MODELS[name](), A, IMAGES, Recipe(**recipe))
+    return Trainer(MODELS[name](), OneOperator(A, IMAGES), Recipe(**recipe))
 
 
 @pytest.mark.parametrize(

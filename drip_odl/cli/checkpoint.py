@@ -33,20 +33,13 @@ class Checkpoint:
         return _merge(typed, Train(), self.record["options"])
 
     def restore(self, trainer: Trainer) -> None:
-        pairs = zip(self.record["fingerprint"], _fingerprint(trainer), strict=True)
+        pairs = zip(self.record["fingerprint"], trainer.examples.fingerprint(), strict=True)
         if not all(math.isclose(*pair, rel_tol=1e-4) for pair in pairs):
             raise InputError(
                 "The images or the operator have changed since this run began. Restore them, or "
                 "start a new run with another --out."
             )
         trainer.restore(self.tensors, self.record["history"])
-
-
-def _fingerprint(trainer: Trainer) -> list[float]:
-    """Coarse enough to survive another machine's rounding."""
-    train = trainer.images.train
-    data = trainer.A(train[0])
-    return [len(train), train[0].numel(), float(train.mean()), data.numel(), float(data.norm())]
 
 
 def write_checkpoint(path: Path, trainer: Trainer, options: Train) -> None:
@@ -56,7 +49,7 @@ def write_checkpoint(path: Path, trainer: Trainer, options: Train) -> None:
         "options": json.loads(stored),
         "settings": trainer.model.settings,
         "history": history,
-        "fingerprint": _fingerprint(trainer),
+        "fingerprint": trainer.examples.fingerprint(),
     }
     tensor_file.write(path, "checkpoint", tensors, record)
 

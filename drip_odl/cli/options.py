@@ -68,6 +68,8 @@ class Train(Common):
     """guided, la-net and hyper-resnet are DRIP, and fit the data; the others are rivals."""
     potential: Literal["tanh", "leaky"] | None = None
     """For la-net (default: tanh) and hyper-resnet (default: leaky)."""
+    preset: Literal["ct", "htc2022"] | None = None
+    """Train across the scanners, and with the network, of that shipped model."""
     training: OmitArgPrefixes[Recipe] = field(default_factory=Recipe)
     resume: bool = False
     """Go on with the interrupted run in --out, with the options that it had."""

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 import torch
 from rich import progress
@@ -23,9 +22,7 @@ from drip_odl.cli.output_folder import (
     folder_to_resume,
     new_folder,
 )
-from drip_odl.cli.setting import prepare
-from drip_odl.errors import InputError
-from drip_odl.images.dataset import load_images
+from drip_odl.cli.training_task import training_task
 from drip_odl.models.catalogue import MODELS
 from drip_odl.training.loop import Trainer
 from drip_odl.training.model_file import MODEL_FILE, save
@@ -41,13 +38,13 @@ def run(options: Train) -> None:
     elif isinstance(options, TrainDeblur) and not options.geometry.blurs:
         options = replace(options, geometry=replace(options.geometry, blur_sigma=PAPER_BLUR_SIGMA))
     options.training.check()
-    settings = checkpoint.record["settings"] if checkpoint else _model_settings(options)
-    setting = prepare(options, options.training.batch_size)
-    with console.status("Preparing the images"):
-        images = load_images(options.data, setting.shape, cropped=setting.blurs)
+    with console.status("Preparing the images and operators"):
+        task = training_task(options)
+    settings = checkpoint.record["settings"] if checkpoint else task.settings
+    images, setting = task.examples.images, task.setting
     torch.manual_seed(options.training.seed)
     model = MODELS[options.model](**{"colours": images.train.shape[1]} | settings)
-    trainer = Trainer(model, setting.A, images, options.training, setting.device)
+    trainer = Trainer(model, task.examples, options.training, task.device)
     if checkpoint:
         checkpoint.restore(trainer)
         if trainer.progress >= 1 and (folder / REPORT_FILE).exists():
@@ -55,7 +52,7 @@ def run(options: Train) -> None:
             return
     console.print(
         f"Training {model.name} on {images.description}: {len(images.train)} images, "
-        f"{setting.title}, on {setting.device}",
+        f"{task.title}, on {task.device}",
         soft_wrap=True,
     )
     try:
@@ -64,25 +61,17 @@ def run(options: Train) -> None:
             best = trainer.best_model()
             best.trained = {
                 "data": images.description,
-                "geometry": setting.record,
+                "geometry": task.record,
                 "recipe": asdict(options.training),
                 "epochs": trainer.epochs,
                 **asdict(trainer.history),
             }
             (folder / REPORT_FILE).unlink(missing_ok=True)  # it would describe the older model
             save(best, folder / MODEL_FILE)
-            if options.test_images:
+            if setting and options.test_images:
                 write_report(folder, {best.name: best}, setting, images, options.test_images)
     except KeyboardInterrupt:
         raise KeyboardInterrupt(f"Go on with --out {shlex.quote(str(folder))} --resume") from None
-
-
-def _model_settings(options: Train) -> dict[str, Any]:
-    if options.potential is None:
-        return {}
-    if options.model not in ("la-net", "hyper-resnet"):
-        raise InputError(f"--potential is for la-net and hyper-resnet, not {options.model}.")
-    return {"potential": options.potential}
 
 
 def _train(trainer: Trainer, options: Train, folder: Path) -> None:

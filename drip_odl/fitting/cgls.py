@@ -10,7 +10,7 @@ from drip_odl.fitting.preconditioners import Eigenbasis, FourierBasis, precondit
 from drip_odl.linear.linear_map import LinearMap
 
 MAX_STEPS = 20_000
-_FLOAT32_CONDITION = 1e5  # beyond this ‖A‖²/α, float32 rounding can reach 1e-3 of the answer
+_FLOAT32_ERROR = 5e-9  # rounding moves the answer by up to about this times ‖A‖²/α
 
 
 def cgls(
@@ -28,7 +28,10 @@ def cgls(
         peak = or_one(scale.flatten(1).amax(1))
         scale, alpha = scale / spread(peak, scale), alpha / peak.square()
         mean_weight = or_one(scale.flatten(1).square().mean(1))
-    if data.dtype != torch.float64 and alpha.min() * _FLOAT32_CONDITION < A.norm**2:
+    if (
+        data.dtype != torch.float64
+        and alpha.min() * max(tolerance, 5e-4) < _FLOAT32_ERROR * A.norm**2
+    ):
         precise = cgls(A, data.double(), prior.double(), alpha.double(), tolerance, scale, start)
         return precise.to(data.dtype)
     structure = preconditioner(A)

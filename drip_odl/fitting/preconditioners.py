@@ -16,17 +16,22 @@ MAX_EIGENBASIS_SIZE = 5000
 _NULL_EIGENVALUE = 1e-14  # relative to the largest
 
 
+def _gram_eigenvectors(A: LinearMap, chosen: Tensor) -> tuple[Tensor, Tensor]:
+    """Of the `chosen` rows and columns of AAᵀ."""
+    gram = torch.empty(len(chosen), len(chosen), dtype=torch.float64)
+    piece = max(1, min(64, 2**23 // max(A.domain_size, A.range_size)))
+    for rows, entries in zip(gram.split(piece), chosen.split(piece), strict=True):
+        units = torch.nn.functional.one_hot(entries, A.range_size).double()
+        rows.copy_(A(A.T(units.unflatten(1, A.range_shape))).flatten(1)[:, chosen])
+    return torch.linalg.eigh(gram)
+
+
 class Eigenbasis:
     """AAᵀ in a basis of its eigenvectors: an exact preconditioner."""
 
     def __init__(self, A: LinearMap) -> None:
         self._reached = A.reached.nonzero()[:, 0]
-        gram = torch.empty(len(self._reached), len(self._reached), dtype=torch.float64)
-        piece = max(1, min(64, 2**23 // max(A.domain_size, A.range_size)))
-        for rows, entries in zip(gram.split(piece), self._reached.split(piece), strict=True):
-            units = torch.nn.functional.one_hot(entries, A.range_size).double()
-            rows.copy_(A(A.T(units.unflatten(1, A.range_shape))).flatten(1)[:, self._reached])
-        values, vectors = torch.linalg.eigh(gram)
+        values, vectors = _gram_eigenvectors(A, self._reached)
         kept = values > _NULL_EIGENVALUE * values[-1]
         self._values = converted(values[kept])
         self._vectors = matrix_product(vectors.T[kept])
@@ -84,12 +89,25 @@ class Circulant:
         return _divide_spectrum(gradient, self._power(gradient), alpha)
 
 
+class PixelBasis:
+    """AᵀA in a basis of its eigenvectors: exact too, for few pixels and any number of rays."""
+
+    def __init__(self, A: LinearMap) -> None:
+        values, vectors = _gram_eigenvectors(A.T, torch.arange(A.domain_size))
+        self._values, self._vectors = converted(values.clamp(min=0)), matrix_product(vectors.T)
+
+    def __call__(self, gradient: Tensor, alpha: Tensor) -> Tensor:
+        components = self._vectors.forward(gradient.flatten(1))
+        solved = self._vectors.transpose(components / (self._values(gradient) + alpha[:, None]))
+        return solved.reshape(gradient.shape)
+
+
 def _divide_spectrum(values: Tensor, power: Tensor, alpha: Tensor) -> Tensor:
     spectra = torch.fft.rfft2(values) * (power + spread(alpha, values)).reciprocal()
     return torch.fft.irfft2(spectra, s=values.shape[-2:])
 
 
-Preconditioner = Eigenbasis | FourierBasis | Circulant | None
+Preconditioner = Eigenbasis | FourierBasis | PixelBasis | Circulant | None
 _found: weakref.WeakKeyDictionary[LinearMap, Preconditioner] = weakref.WeakKeyDictionary()
 
 
@@ -97,6 +115,13 @@ def unpreconditioned(A: LinearMap) -> LinearMap:
     """For a map that is fitted once: finding its structure would take longer than the fit."""
     _found[A] = None
     return A
+
+
+def factorise(A: LinearMap) -> None:
+    """For a map that is fitted thousands of times: seconds spent on its structure pay back."""
+    if A not in _found and A.domain_size <= min(MAX_EIGENBASIS_SIZE, int(A.reached.sum())):
+        _found[A] = PixelBasis(A)
+    preconditioner(A)
 
 
 def preconditioner(A: LinearMap) -> Preconditioner:

@@ -44,7 +44,7 @@ class ImageSets:
     @property
     def peak(self) -> float:
         """White, for PSNR and SSIM. Below 1 if the images use little of their type's range."""
-        brightest = max(float(self.val.max()), float(self.test.max()))
+        brightest = float(torch.cat([self.val, self.test]).max())
         return 1.0 if brightest > 0.5 else brightest
 
 

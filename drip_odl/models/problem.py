@@ -29,7 +29,7 @@ class Problem:
     data: Tensor  # (batch, channel, *range shape)
     brightness: Tensor  # per sample, in the user's units
     log_noise: Tensor  # per sample: log of σ / (gain · brightness), the noise on one pixel
-    start: Tensor  # the Tikhonov image, as planes
+    start: Tensor  # the Tikhonov image, around zero or a coarser reconstruction, as planes
     start_alpha: Tensor
     tolerance: float
     colours: int
@@ -46,6 +46,7 @@ class Problem:
         colours: int = 1,
         tolerance: float = TOLERANCE,
         term: DataTerm = SQUARES,
+        coarse: Tensor | None = None,
     ) -> "Problem":
         if len(A.domain_shape) < 2 or min(A.domain_shape[-2:]) < MIN_SIDE:
             raise InputError(
@@ -60,7 +61,8 @@ class Problem:
         sigma = sigma / typical_scale
         start_alpha = (sigma / (_START_SPREAD * guess)).square().clamp(*alpha_limits(A))
         first_term = term.in_units(typical_scale, guess)
-        start = fit(A, data / spread(guess, data), zero, start_alpha, tolerance, first_term)
+        centre = zero if coarse is None else coarse / spread(guess, coarse)
+        start = fit(A, data / spread(guess, data), centre, start_alpha, tolerance, first_term)
         # The mean intensity of the object, whatever share of the image it fills.
         level = or_one(start.square().flatten(1).sum(1) / start.abs().flatten(1).sum(1))
         brightness = guess * level.clamp(min=0.1)

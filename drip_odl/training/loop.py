@@ -10,21 +10,18 @@ import torch
 from torch import Tensor
 
 from drip_odl.errors import InputError
-from drip_odl.fitting.preconditioners import preconditioner
-from drip_odl.images.dataset import ImageSets, evenly_spaced
 from drip_odl.images.metrics import psnr
-from drip_odl.images.simulate import augment, log_uniform, measure, with_spots
-from drip_odl.linear.linear_map import LinearMap
+from drip_odl.images.simulate import log_uniform
 from drip_odl.models.base import Model
 from drip_odl.models.precision import network_precision
 from drip_odl.models.problem import Problem
+from drip_odl.training.examples import Examples
 from drip_odl.training.loss import three_term_loss
 from drip_odl.training.optimizers import Optimizers
 from drip_odl.training.recipe import Recipe
 
 FIT_TOLERANCE = 2e-2  # a bound that CGLS beats about tenfold, and far below a network's error
 _VALIDATIONS = 6
-_VALIDATION_PIXELS = 48 * 96**2
 _MOST_OVERFLOWS = 20
 
 
@@ -43,17 +40,17 @@ class Trainer:
     """Trains `model` in place. `state` and `restore` carry everything that a step depends on."""
 
     def __init__(
-        self, model: Model, A: LinearMap, images: ImageSets, recipe: Recipe, device: str = "cpu"
+        self, model: Model, examples: Examples, recipe: Recipe, device: str = "cpu"
     ) -> None:
         recipe.check()
-        self.model, self.A, self.images, self.recipe = model.to(device), A, images, recipe
+        self.model, self.examples, self.recipe = model.to(device), examples, recipe
+        self.images = examples.images
         self.device = torch.device(device)
         self.history = History()
         self._optimizers = Optimizers(model, recipe)
         self._random_state = torch.Generator().manual_seed(recipe.seed).get_state()
         self._best = self._weights()
         self._overflows = 0
-        preconditioner(A)  # found now, so that it is not charged to the first step
         self._bfloat16 = {"bfloat16": True, "float32": False}.get(recipe.precision)
 
     @property
@@ -87,17 +84,23 @@ class Trainer:
         recipe = self.recipe
         with torch.random.fork_rng(devices=[]):
             torch.set_rng_state(self._random_state)
-            truth = with_spots(augment(self._batch().to(self.device)))
-            levels = log_uniform(*recipe.noise_percent, len(truth)).to(truth) / 100
-            data, sigma = measure(self.A, truth, levels)
-            problem = Problem.of(self.A, data, sigma, self.model.colours, FIT_TOLERANCE)
+            levels = log_uniform(*recipe.noise_percent, recipe.batch_size) / 100
+            batch = self.examples.batch(self._images().to(self.device), levels.to(self.device))
+            problem = Problem.of(
+                batch.A,
+                batch.data,
+                batch.sigma,
+                self.model.colours,
+                FIT_TOLERANCE,
+                coarse=batch.coarse,
+            )
             with network_precision(self.device, self._bfloat16):
                 prediction = self.model.train()(problem, self.progress)
             self._random_state = torch.get_rng_state()
         loss = three_term_loss(
             problem,
             prediction,
-            problem.in_model_units(truth),
+            problem.in_model_units(batch.truth),
             recipe.residual_weight,
             recipe.similarity_weight,
         )
@@ -107,7 +110,7 @@ class Trainer:
             raise InputError("Training diverged. Start again with a lower --rate-factor.")
         self.history.steps += 1
 
-    def _batch(self) -> Tensor:
+    def _images(self) -> Tensor:
         """The order follows from the step alone, so a resumed run neither repeats nor skips."""
         count, size = len(self.images.train), self.recipe.batch_size
         first_epoch, offset = divmod(self.history.steps * size, count)
@@ -121,14 +124,11 @@ class Trainer:
 
     def _validate(self) -> None:
         began = time.perf_counter()
-        most = max(4, _VALIDATION_PIXELS // self.images.val[0].numel())
-        truth = evenly_spaced(self.images.val, min(most, 48)).to(self.device)
-        low, high = self.recipe.noise_percent
-        golden = (0.5 + 0.618 * torch.arange(len(truth))) % 1  # spreads levels over the patients
-        levels = (low * (high / low) ** golden / 100).to(truth)
-        data, sigma = measure(self.A, truth, levels, torch.Generator().manual_seed(0))
-        images = self.model.reconstruct(self.A, data, sigma).image
-        score = float(psnr(images, truth, self.images.peak).mean())
+        scores = [
+            psnr(self.model.reconstruct(b.A, b.data, b.sigma).image, b.truth, self.images.peak)
+            for b in self.examples.validation(self.recipe.noise_percent, self.device)
+        ]
+        score = float(torch.cat(scores).mean())
         if score > self.history.best_psnr:
             self._best = self._weights()
         if math.isfinite(score):

@@ -18,6 +18,7 @@ from drip_odl.images.dataset import load_images
 from drip_odl.images.simulate import measure
 from drip_odl.models.guided import Guided
 from drip_odl.reports.baselines import TV, tuned_baselines
+from drip_odl.training.examples import OneOperator
 from drip_odl.training.loop import Trainer
 from drip_odl.training.recipe import Recipe
 
@@ -47,7 +48,7 @@ def rows(paths: Sequence[Path]) -> Iterator[Row]:
     A, images = wrap(limited_angle()), load_images(None, (96, 96), training=not paths)
     models = [load(path) for path in paths]
     if not models:
-        trainer = Trainer(Guided(), A, images, Recipe(minutes=0.5))
+        trainer = Trainer(Guided(), OneOperator(A, images), Recipe(minutes=0.5))
         list(trainer.run())
         models = [trainer.best_model()]
     tuned = next(m for m in tuned_baselines(A, images.val[:8], _LEVEL) if m.name == TV)

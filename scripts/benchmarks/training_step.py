@@ -15,6 +15,7 @@ from drip_odl.fitting.data_fit import fit
 from drip_odl.fitting.per_sample import norms, spread
 from drip_odl.images.dataset import load_images
 from drip_odl.models.catalogue import MODELS
+from drip_odl.training.examples import OneOperator
 from drip_odl.training.loop import Trainer
 from drip_odl.training.recipe import Recipe
 
@@ -65,7 +66,9 @@ def rows() -> Iterator[Row]:
         ("hyper-resnet", 16),
     ]
     for name, batch in cases:
-        trainer = Trainer(MODELS[name](colours=1), A, images, Recipe(minutes=1, batch_size=batch))
+        trainer = Trainer(
+            MODELS[name](colours=1), OneOperator(A, images), Recipe(minutes=1, batch_size=batch)
+        )
         for _ in range(50):
             trainer.step()
         ours = min(_mean_step_seconds(trainer) for _ in range(_REPEATS))

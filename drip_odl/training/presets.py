@@ -1,0 +1,132 @@
+"""The scanners, images and networks behind the shipped models."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from drip_odl.errors import InputError
+from drip_odl.images.dataset import ImageSets, evenly_spaced, load_images
+from drip_odl.images.discs import disc
+from drip_odl.images.shapes import Random, log_uniform
+from drip_odl.images.specimens import specimen
+from drip_odl.linear.linear_map import wrap
+from drip_odl.operators import fan_beam, limited_angle
+from drip_odl.training.scanners import ManyScanners, Scanner, turned, zoomed
+
+_CT_SCANNERS = 36
+_CT_SIDE = 128
+_MOST_RAYS = 3800  # beyond, the exact data fit takes longer than the networks
+_DISC_SIDE = 96
+_DISC_ARCS_DEG = (30, 30, 35, 40, 40, 50, 50, 60, 70, 80, 90)  # short arcs have more to learn
+_DISC_VIEWS = 31
+
+
+@dataclass(frozen=True)
+class Preset:
+    images: Callable[[Path | None], ImageSets]
+    scanners: Callable[[], list[Scanner]]
+    conditions: dict[str, Any]  # the other fields of `ManyScanners`
+    settings: dict[str, Any]  # of the guided model
+    grid: dict[str, Any] = field(default_factory=dict)  # if the model knows only one
+
+    def examples(self, data: Path | None) -> ManyScanners:
+        images = self.images(data)
+        return ManyScanners(self.scanners(), images, **self.conditions)
+
+
+def _painted(
+    paint: Callable[[Random, int], np.ndarray], count: int, side: int, seed: int
+) -> Tensor:
+    images = torch.empty(count, 1, side, side, dtype=torch.float16)
+    for index, image in enumerate(images):
+        image[:] = torch.tensor(paint(np.random.default_rng([seed, index]), side))
+    return images
+
+
+def _ct_images(data: Path | None) -> ImageSets:
+    train, val = _painted(specimen, 3000, _CT_SIDE, 0), _painted(specimen, 48, _CT_SIDE, 1)
+    train = train[train.flatten(1).amax(1) > 0]
+    if data is None:
+        return ImageSets(train, val, val[:0], "random specimens")
+    own = load_images(data, (_CT_SIDE, _CT_SIDE))
+    # However few the given images are, they make up about two fifths of the training.
+    repeats = max(1, round(2000 / len(own.train)))
+    return ImageSets(
+        torch.cat([train, *[own.train.half()] * repeats]),
+        torch.cat([val, evenly_spaced(own.val, len(val)).half()]),
+        val[:0],
+        f"{own.description} and random specimens",
+    )
+
+
+def _ct_scanners() -> list[Scanner]:
+    random, scanners = np.random.default_rng(0), []
+    for index in range(_CT_SCANNERS):
+        arc_deg = min(180, 40 + 215 * (0.618 * index % 1))  # a third have the whole half turn
+        if index < 10:  # so many rays need a small image
+            size, views = 56, round(60 * 6 ** (index / 9))
+        else:
+            size = int(random.choice([64, 80, 96, 96, 112, 128]))
+            views = round(log_uniform(random, 12, _MOST_RAYS / (1.25 * size)))
+        start_deg = random.choice([0, random.uniform(0, 180)])
+        angles = start_deg + np.linspace(0, arc_deg, views, endpoint=False)
+        round_view = random.uniform() < 0.25
+        detector: dict[str, Any] = {"bins": math.ceil(1.04 * size)} if round_view else {}
+        if random.uniform() < 0.35:
+            operator = fan_beam(
+                size, angles, source_distance=size * random.uniform(1.5, 6), **detector
+            )
+        else:
+            operator = limited_angle(size, angles, **detector)
+        scanners.append(Scanner(wrap(operator), round_view=round_view))
+    return scanners
+
+
+def _disc_images(data: Path | None) -> ImageSets:
+    if data is not None:
+        raise InputError("The htc2022 preset simulates its own discs. Leave out --data.")
+    train, val = (_painted(disc, n, 2 * _DISC_SIDE, seed) for seed, n in enumerate((16000, 96)))
+    return ImageSets(train, val, val[:0], "simulated discs")
+
+
+def _disc_scanners() -> list[Scanner]:
+    def scanner(arc_deg: float) -> Scanner:
+        angles = np.linspace(-arc_deg / 2, arc_deg / 2, _DISC_VIEWS)
+        coarse, fine = (
+            fan_beam(
+                side,
+                angles,
+                source_distance=410.66,
+                detector_distance=143.08,
+                pixel_size=75.941 / side,
+                bins=560 * side // 512,
+            )
+            for side in (_DISC_SIDE, 2 * _DISC_SIDE)
+        )
+        return Scanner(wrap(coarse), wrap(fine))
+
+    by_arc = {arc_deg: scanner(arc_deg) for arc_deg in set(_DISC_ARCS_DEG)}
+    return [by_arc[arc_deg] for arc_deg in _DISC_ARCS_DEG]
+
+
+PRESETS = {
+    "ct": Preset(
+        _ct_images,
+        _ct_scanners,
+        {"pose": zoomed, "flawed": 0.3, "systematic": (0.2, 0.95), "refining": 0.25},
+        {"rounds": 3, "widths": (16, 32, 64, 96), "blocks": (1, 2, 2, 1)},
+    ),
+    "htc2022": Preset(
+        _disc_images,
+        _disc_scanners,
+        {"pose": turned, "flawed": 1.0, "systematic": (0.85, 0.99)},
+        {"rounds": 4, "widths": (16, 32, 64, 96), "blocks": (1, 2, 2, 2)},
+        {"size": _DISC_SIDE, "views": _DISC_VIEWS, "arc_centre_deg": 0},
+    ),
+}
