@@ -7,5 +7,7 @@ from .fitting.projection import fit_data as fit_data
 from .fitting.result import Result as Result
 from .linear.linear_map import LinearMap as LinearMap
 from .linear.linear_map import wrap as wrap
+from .scans.reading import read_scan as read_scan
+from .tomography.reconstruction import reconstruct_scan as reconstruct_scan
 from .training.model_file import load as load
 from .training.model_file import save as save

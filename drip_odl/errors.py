@@ -18,3 +18,8 @@ def blame(what: str, remedy: str) -> Iterator[None]:
     except Exception as error:
         detail = next(iter(str(error).splitlines()), "").rstrip(".")[:200]
         raise InputError(f"{what} ({type(error).__name__}: {detail}). {remedy}") from error
+
+
+def flag(name: str) -> str:
+    """An option as it is typed."""
+    return "--" + name.replace("_", "-")

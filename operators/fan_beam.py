@@ -21,12 +21,14 @@ def fan_beam(
     pixel_size: float = 1.0,
     bins: int | None = None,
     bin_size: float | None = None,
+    axis_bin: float | None = None,
 ) -> odl.Operator:
     """Line integrals from a point source to each bin, as (views, bins).
 
     `views` is a number of views or a list of angles in degrees. Both distances are from the
     rotation axis, in the unit of `pixel_size`; they default to two image diagonals and one. By
     default the detector sees the whole image, and a bin is one pixel wide at the axis.
+    `axis_bin` is where the axis falls on the detector, with the first bin's centre as 0.
     """
     space = image_space(size, pixel_size)
     radius = math.hypot(*space.domain.extent) / 2
@@ -38,7 +40,7 @@ def fan_beam(
             f"detector_distance must not be negative; they are {source} and {behind}."
         )
     shadow = 2 * (source + behind) * math.tan(math.asin(radius / source))
-    cells = detector(shadow, bins, bin_size or pixel_size * (source + behind) / source)
+    cells = detector(shadow, bins, bin_size or pixel_size * (source + behind) / source, axis_bin)
     return ray_transform(
         space,
         view_angles_deg(views, arc_deg),

@@ -49,11 +49,16 @@ def view_angles_deg(views: int | ArrayLike, arc_deg: float) -> np.ndarray:
     return angles if np.ptp(angles) <= 360 else angles % 360
 
 
-def detector(width: float, bins: int | None, bin_size: float) -> odl.RectPartition:
-    """A centred detector of `bins` bins, or of as many as cover `width`."""
+def detector(
+    width: float, bins: int | None, bin_size: float, axis_bin: float | None = None
+) -> odl.RectPartition:
+    """`bins` bins, or as many as cover `width`, with the rotation axis at `axis_bin` or centred."""
     bin_size = positive("bin_size", bin_size)
     bins = math.ceil(width / bin_size - 1e-9) if bins is None else count("bins", bins)
-    return odl.uniform_partition(-bins * bin_size / 2, bins * bin_size / 2, bins)
+    before = bins / 2 if axis_bin is None else axis_bin + 0.5
+    if not math.isfinite(before):
+        raise InputError(f"axis_bin must be a number of bins, not {axis_bin}.")
+    return odl.uniform_partition(-before * bin_size, (bins - before) * bin_size, bins)
 
 
 def ray_transform(

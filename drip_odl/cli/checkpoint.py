@@ -9,10 +9,9 @@ from typing import Any
 from torch import Tensor
 
 from drip_odl.cli.options import Train
-from drip_odl.errors import InputError
+from drip_odl.errors import InputError, flag
 from drip_odl.training import tensor_file
 from drip_odl.training.loop import Trainer
-from drip_odl.training.recipe import flag
 
 _PATHS = {"data", "operator", "kernel"}
 _FREE_TO_CHANGE = {"minutes", "epochs", "test_images", *_PATHS}

@@ -6,10 +6,10 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
-from rich.console import Console
 from rich.text import Text
 
 from drip_odl.cli.blur_choice import trained_blur
+from drip_odl.cli.console import console
 from drip_odl.cli.options import Compare, Geometry
 from drip_odl.cli.output_folder import FIGURE_FILE, REPORT_FILE, claimed, new_folder
 from drip_odl.cli.setting import Setting, prepare
@@ -23,7 +23,6 @@ from drip_odl.reports.table import comparison_table, fit_verdicts
 from drip_odl.training.model_file import load
 
 REPORT_VERSION = 1
-console = Console(markup=False, emoji=False, highlight=False)
 
 
 def run(options: Compare) -> None:

@@ -7,10 +7,20 @@ from typing import Any
 
 import tyro
 
-from drip_odl.cli.options import Compare, Deblur, Reproduce, Train, TrainDeblur
+from drip_odl.cli.options import (
+    Compare,
+    Deblur,
+    Inspect,
+    Reconstruct,
+    Reproduce,
+    Train,
+    TrainDeblur,
+)
 from drip_odl.errors import InputError
 
 _COMMANDS: dict[str, Any] = {
+    "reconstruct": Reconstruct,
+    "inspect": Inspect,
     "train": Train,
     "train-deblur": TrainDeblur,
     "compare": Compare,

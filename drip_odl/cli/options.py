@@ -6,6 +6,7 @@ from typing import Literal
 
 from tyro.conf import OmitArgPrefixes, Positional, Suppress
 
+from drip_odl.scans.options import Corrections, Method, ScanOptions
 from drip_odl.training.recipe import Recipe
 
 ModelName = Literal[
@@ -107,6 +108,40 @@ class Deblur:
     """The noise's standard deviation, with white as 1. Default: estimated."""
     overwrite: bool = False
     """Replace --out if it exists."""
+    device: Device = "auto"
+    """auto is the GPU if there is one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inspect:
+    """Say what is understood of a measured scan."""
+
+    scan: Positional[Path]
+    """A Helsinki .mat, Data Exchange or NeXus file, TIFF, .npy, CSV, or a folder of TIFF files."""
+    reading: OmitArgPrefixes[ScanOptions] = field(default_factory=ScanOptions)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reconstruct(Inspect):
+    """Turn a measured scan into an image, and show how well that explains the scan."""
+
+    out: Path
+    """The .tif or .npy file to write. A .json report and a .png figure go beside it."""
+    model: str = "ct"
+    """ct or htc2022, which are shipped, or a model file or a run's folder."""
+    size: int | None = None
+    """Pixels across the field of view. Default: one per bin, or 512 for a Helsinki file."""
+    slices: str | None = None
+    """One slice, such as 7, or FIRST:END:STEP as in Python. Default: all."""
+    method: Method = "drip"
+    """tv and fbp are ODL's, after the same corrections."""
+    tv_weight: float | None = None
+    """For --method tv. Default: in proportion to the scan's errors."""
+    corrections: OmitArgPrefixes[Corrections] = field(default_factory=Corrections)
+    overwrite: bool = False
+    """Replace the files if they exist."""
+    resume: bool = False
+    """Go on with an interrupted stack. Give the options that it had."""
     device: Device = "auto"
     """auto is the GPU if there is one."""
 

@@ -8,11 +8,11 @@ import odl
 import torch
 
 from drip_odl.cli.blur_choice import blur_record, blur_title, kernel_of
-from drip_odl.cli.operator_file import load_operator
 from drip_odl.cli.options import Common, Device, Geometry, Train
 from drip_odl.errors import InputError
 from drip_odl.fitting.measurements import Measurements
 from drip_odl.linear.linear_map import LinearMap, wrap
+from drip_odl.linear.operator_file import load_operator
 from drip_odl.linear.spaces import is_complex, real_size
 from drip_odl.memory import require_memory
 from drip_odl.models.problem import MIN_SIDE

@@ -1,11 +1,7 @@
 """`drip-odl train`."""
 
 import shlex
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -13,7 +9,8 @@ import torch
 from rich import progress
 
 from drip_odl.cli.checkpoint import Checkpoint, write_checkpoint
-from drip_odl.cli.compare import console, write_report
+from drip_odl.cli.compare import write_report
+from drip_odl.cli.console import console
 from drip_odl.cli.options import PAPER_BLUR_SIGMA, Train, TrainDeblur
 from drip_odl.cli.output_folder import (
     CHECKPOINT_FILE,
@@ -22,6 +19,7 @@ from drip_odl.cli.output_folder import (
     folder_to_resume,
     new_folder,
 )
+from drip_odl.cli.stopping import stop_requests
 from drip_odl.cli.training_task import training_task
 from drip_odl.models.catalogue import MODELS
 from drip_odl.training.loop import Trainer
@@ -87,7 +85,7 @@ def _train(trainer: Trainer, options: Train, folder: Path) -> None:
         console=console,
         refresh_per_second=2,
     )
-    with _stop_requests() as stop, bar:
+    with stop_requests() as stop, bar:
         task = bar.add_task("", total=1)
         saved, history = checkpoint(), trainer.history
         reported = len(history.validations)
@@ -103,23 +101,3 @@ def _train(trainer: Trainer, options: Train, folder: Path) -> None:
         checkpoint()
     if stop.is_set():
         raise KeyboardInterrupt
-
-
-@contextmanager
-def _stop_requests() -> Iterator[threading.Event]:
-    """Let Ctrl-C and SIGTERM wait for the end of the step. A second one stops at once."""
-    stop = threading.Event()
-
-    def request(*_: object) -> None:
-        if stop.is_set():
-            raise KeyboardInterrupt
-        stop.set()
-
-    previous = {
-        number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
-        yield stop
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -69,6 +69,13 @@ def fit(
         return _Fit.apply(A, rows, centre, alpha, tolerance, scale, start).reshape(prior.shape)
 
 
+def measured_part(
+    A: LinearMap, image: Tensor, alpha: Tensor, tolerance: float, term: DataTerm = SQUARES
+) -> Tensor:
+    """What a Tikhonov inversion with this α would return of the image's own data."""
+    return fit(A, A(image), torch.zeros_like(image), alpha, tolerance, term)
+
+
 @torch.no_grad()
 def _huber_fit(
     A: LinearMap,

@@ -37,7 +37,7 @@ class Measurements:
                 f"The data has shape {tuple(data.shape)}. Give (batch, channel, *{A.range_shape}) "
                 "with at least one sample; the channel axis, or both, may be left out."
             )
-        if not 0 < A.norm < math.inf:
+        if not 0 < A.gain < math.inf:
             raise InputError("The operator is zero or not finite. Check its values and geometry.")
         shape = (*(*leading, 1, 1)[:2], *A.range_shape)
         term = SQUARES

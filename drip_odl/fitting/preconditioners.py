@@ -117,6 +117,12 @@ def unpreconditioned(A: LinearMap) -> LinearMap:
     return A
 
 
+def approximately(A: LinearMap) -> LinearMap:
+    """For an image map that is fitted a few times: too few to pay for its eigenvectors."""
+    _found[A] = Circulant(A)
+    return A
+
+
 def factorise(A: LinearMap) -> None:
     """For a map that is fitted thousands of times: seconds spent on its structure pay back."""
     if A not in _found and A.domain_size <= min(MAX_EIGENBASIS_SIZE, int(A.reached.sum())):

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor
 
 from drip_odl.errors import InputError, blame
+from drip_odl.files import files_in
 from drip_odl.images.formats import Stack, from_array, read_stack
 from drip_odl.images.intensities import Resized, crop, resize, scale_together
 from drip_odl.images.phantoms import phantoms
@@ -125,7 +125,7 @@ def _stacks(path: Path) -> Iterator[tuple[str, Stack]]:
         folders = [(_SPLITS.get(p.name.lower()), p) for p in sorted(path.iterdir()) if p.is_dir()]
         named = [(split, folder) for split, folder in folders if split]
         for split, folder in named or [("", path)]:
-            stacks = filter(None, map(read_stack, _files(folder)))
+            stacks = filter(None, map(read_stack, files_in(folder)))
             first = next(stacks, None)
             if first is None and named:
                 raise InputError(f"{folder} holds no images. Add some, or remove the folder.")
@@ -134,17 +134,6 @@ def _stacks(path: Path) -> Iterator[tuple[str, Stack]]:
         yield from _archive_stacks(path)
     elif stack := read_stack(path):
         yield "", stack
-
-
-def _files(folder: Path) -> Iterator[Path]:
-    """In natural order, so that slice 10 follows slice 9; hidden files are left out."""
-
-    def natural(path: Path) -> list[str | int]:
-        return [int(p) if p.isdecimal() else p for p in re.split(r"(\d+)", path.name.lower())]
-
-    for entry in sorted(folder.iterdir(), key=natural):
-        if not entry.name.startswith((".", "__MACOSX")):
-            yield from _files(entry) if entry.is_dir() else [entry]
 
 
 def _archive_stacks(path: Path) -> Iterator[tuple[str, Stack]]:

@@ -1,17 +1,12 @@
 """A blur kernel from a picture, an array or a table of numbers."""
 
-import itertools
-import re
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 
-from drip_odl.errors import InputError, blame
+from drip_odl.errors import InputError
 from drip_odl.images.formats import read_stack
-
-_CELL = re.compile(r"[^\s,;|\[\]]+")
-_NUMBER = re.compile(r"[-+.\d][-+.\deE]*|-?nan|-?inf")
+from drip_odl.tables import read_table
 
 
 def read_kernel(path: Path) -> np.ndarray:
@@ -37,24 +32,8 @@ def _brightness(pixels: np.ndarray) -> np.ndarray:
     return pixels[..., :-1].mean(-1) * pixels[..., -1] if has_alpha else pixels.mean(-1)
 
 
-def _is_heading(line: str) -> bool:
-    """Mostly words. A row with one bad cell must not pass for a heading and be dropped."""
-    cells = _CELL.findall(line)
-    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) < len(cells)
-
-
 def _table(path: Path) -> np.ndarray:
-    text = str(charset_normalizer.from_path(path).best() or "").replace('"', "").replace("−", "-")
-    lines = [line for line in re.sub(r"# .*", "", text).splitlines() if re.search(r"\w", line)]
-    lines = list(itertools.dropwhile(_is_heading, lines))
-    # A comma is a decimal one where something else parts the numbers.
-    if any(re.search(r"[;\t]|\d +[-+]?\d", line) for line in lines):
-        lines = [re.sub(r"(?<=\d),(?=\d)", ".", line) for line in lines]
-    remedy = "Give rows of equally many numbers, without labels."
-    with blame(f"{path} cannot be read as a kernel", remedy):
-        taps = np.array([_CELL.findall(line) for line in lines], dtype=float)
-    if taps.ndim != 2:
-        raise InputError(f"{path} holds no numbers. {remedy}")
+    taps = read_table(path, "a kernel")
     for kind, edge in (("row", taps[0]), ("column", taps[:, 0])):
         if min(taps.shape) > 1 and len(edge) > 2 and (edge - np.arange(len(edge)) == edge[0]).all():
             raise InputError(

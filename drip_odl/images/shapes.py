@@ -68,7 +68,7 @@ def stroke(random: Random) -> np.ndarray:
     """A slot that bends: straight, or like a C, an S or a worm."""
     along = np.linspace(-1, 1, 20)
     bends = random.normal(0, 1, 3) * random.choice([0, 0.6, 1.5])
-    heading = np.exp(1j * (bends @ np.sin(np.outer([1.2, 2.5, 4], along) + [[0], [1.6], [0]])))
+    heading = np.exp(1j * (bends @ np.sin(np.c_[[1.2, 2.5, 4]] * along + np.c_[[0, 1.6, 0]])))
     spine = np.cumsum(heading) / 10
     width = random.uniform(0.1, 0.35) * (1 + random.uniform(0, 0.4) * np.sin(4 * along + bends[0]))
     side, cap = 1j * heading * width, _TURN[2:24:4]

@@ -104,7 +104,7 @@ class LinearMap:
     def gain(self) -> float:
         """The root mean square of ‖A e‖ over single pixels e, estimated from white noise."""
         probes = white_noise(max(2, min(64, 2**17 // self.domain_size)), self.domain_size).sign()
-        return float(self._product.forward(probes).norm() / probes.norm())
+        return float(self._product.forward(probes.float()).double().norm() / probes.norm())
 
     @functools.cached_property
     def reached(self) -> Tensor:

@@ -2,6 +2,7 @@
 
 import copyreg
 import functools
+import math
 import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +21,7 @@ from drip_odl.linear.ray_geometry import RayGeometry, ray_geometry
 MATRIX_BUDGET_BYTES = 1.5 * 2**30
 _BYTES_PER_ENTRY = 16  # a value and an index, in the matrix and in its transpose
 _ENTRIES_PER_PIECE = 4e6
+_PROJECTIONS_PER_BUILD = 24  # building the matrix takes about as long as this many
 
 
 def is_ray_transform(operator: Any) -> bool:
@@ -33,12 +35,35 @@ def ray_product(ray: tomo.RayTransform) -> Product:
     """The projection and its exact transpose, which ASTRA's CUDA backprojector is not."""
     geometry = ray_geometry(ray)
     entries_per_view = 1.3 * geometry.bins * max(geometry.shape)
-    if entries_per_view * len(geometry.vectors) * _BYTES_PER_ENTRY <= MATRIX_BUDGET_BYTES:
-        views_per_piece = max(1, int(_ENTRIES_PER_PIECE / entries_per_view))
-        product = matrix_product(_system_matrix(geometry, views_per_piece))
+    entries = entries_per_view * len(geometry.vectors)
+    matrix = functools.cache(
+        lambda: matrix_product(
+            _system_matrix(geometry, math.ceil(_ENTRIES_PER_PIECE / entries_per_view))
+        )
+    )
+    if entries <= _ENTRIES_PER_PIECE:
+        product = matrix()
     else:
         product = chain(scaling(geometry.pixel_size), _projector_product(geometry))
+        if entries * _BYTES_PER_ENTRY <= MATRIX_BUDGET_BYTES:
+            product = _until_it_pays(product, matrix)
     return along_axis(product, 2 if ray.domain.is_complex else 1, 1)
+
+
+def _until_it_pays(projector: Product, matrix: Callable[[], Product]) -> Product:
+    """The projector, until the work asked of it would have paid for building the matrix."""
+    projections = 0.0
+
+    def chosen(rows: Tensor) -> Product:
+        nonlocal projections
+        # Only the matrix computes in float64, and on a GPU.
+        plain = rows.dtype == torch.float32 and rows.device.type == "cpu"
+        projections += len(rows) if plain else math.inf
+        return projector if projections <= _PROJECTIONS_PER_BUILD else matrix()
+
+    return Product(
+        lambda rows: chosen(rows).forward(rows), lambda rows: chosen(rows).transpose(rows)
+    )
 
 
 def _system_matrix(geometry: RayGeometry, views_per_piece: int) -> scipy.sparse.csr_matrix:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from drip_odl.errors import InputError
-from drip_odl.fitting.data_fit import fit
+from drip_odl.fitting.data_fit import measured_part
 from drip_odl.fitting.data_term import DataTerm
 from drip_odl.fitting.measurements import Measurements
 from drip_odl.fitting.noise import noise_of
@@ -125,8 +125,8 @@ class Model(nn.Module):
             given = given.with_threshold(huber * sigma)
         constrained = bound is not None
         bound = given.allowed_residual(sigma) if bound is None else bound
-        request = Request(bound, constrained, iterations, distance, alpha, start)
-        image, measured, alpha, energy = self._run(given, sigma, request)
+        request = Request(bound, constrained, iterations, distance, alpha, start, split=True)
+        image, measured, alpha, energy = self.run(given, sigma, request)
         return given.result(
             image,
             bound,
@@ -160,16 +160,17 @@ class Model(nn.Module):
         candidate, sigma = given.images(image, "The image"), noise_of(given, sigma)
         request = Request(given.allowed_residual(sigma))
         if alpha is None:
-            alpha = self._run(given, sigma, request)[2]
+            alpha = self.run(given, sigma, request)[2]
         else:
             alpha = given.per_sample(alpha, "alpha")
-        return self._run(given, sigma, replace(request, alpha=alpha, candidate=candidate))[3]
+        return self.run(given, sigma, replace(request, alpha=alpha, candidate=candidate))[3]
 
     def _image(self, given: Measurements, sigma: Tensor) -> Tensor:
         """At the learned α, which outliers cannot lower."""
-        return self._run(given, sigma, Request(torch.full_like(sigma, math.inf)))[0]
+        return self.run(given, sigma, Request(torch.full_like(sigma, math.inf)))[0]
 
-    def _run(self, given: Measurements, sigma: Tensor, request: Request) -> list[Any]:
+    @torch.no_grad()
+    def run(self, given: Measurements, sigma: Tensor, request: Request) -> list[Any]:
         """The image, its measured part, α and the energy, in the user's units."""
         if self.colours > 1 and given.data.shape[1] not in (1, self.colours):
             raise InputError(
@@ -185,22 +186,24 @@ class Model(nn.Module):
     def _pass(self, given: Measurements, sigma: Tensor, request: Request) -> tuple[Any, ...]:
         # A colour model sees grey data three times over. The copies' noise adds up in brightness.
         A, copies = given.A, max(1, self.colours // given.data.shape[1])
-        data, scale = (
+        data, scale, coarse = (
             None if values is None else values.repeat_interleave(copies, dim=1)
-            for values in (given.data, given.term.scale)
+            for values in (given.data, given.term.scale, request.coarse)
         )
         assert data is not None
         term = replace(given.term, scale=scale)
-        problem = Problem.of(A, data, sigma * copies**0.5, self.colours, term=term)
+        problem = Problem.of(
+            A, data, sigma * copies**0.5, self.colours, request.tolerance, term, coarse
+        )
         prediction = self._solve(problem, request.in_model_units(problem, copies))
         # All-zero data has no brightness to scale by, and its image is zero.
         blank = problem.per_plane(~data.flatten(1).any(dim=1))
         image = problem.in_user_units(prediction.image.masked_fill(blank, 0))
         image = image.unflatten(1, (-1, copies)).mean(2)
-        # What a Tikhonov inversion at this noise would return of the image's own data.
-        weight, squares = problem.typical_scale.square(), DataTerm(given.term.scale)
-        zero = torch.zeros_like(image)
-        measured = fit(A, A(image), zero, weight * problem.start_alpha, term=squares)
+        weight, measured = problem.typical_scale.square(), None
+        if request.split:
+            alpha, squares = weight * problem.start_alpha, DataTerm(given.term.scale)
+            measured = measured_part(A, image, alpha, request.tolerance, squares)
         if prediction.alpha is None or prediction.energy is None:
             return image, measured, None, None
         energy = prediction.energy * weight * problem.brightness.double().square() / copies

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from torch import Tensor
 
 from drip_odl.errors import InputError
+from drip_odl.fitting.data_fit import TOLERANCE
 from drip_odl.fitting.per_sample import select
 from drip_odl.fitting.projection import Distance
 from drip_odl.models.problem import Problem
@@ -21,6 +22,9 @@ class Request:
     alpha: Tensor | None = None
     start: Tensor | None = None
     candidate: Tensor | None = None  # an image to score in place of solving
+    coarse: Tensor | None = None  # what a coarser grid gave, for the networks to refine
+    tolerance: float = TOLERANCE
+    split: bool = False  # whether to find the measured part
 
     def select(self, samples: slice) -> "Request":
         values = {field.name: getattr(self, field.name) for field in fields(self)}

@@ -11,6 +11,7 @@ from drip_odl.models.catalogue import MODELS
 from drip_odl.training import tensor_file
 
 MODEL_FILE = "model.safetensors"
+SHIPPED = ("ct", "htc2022")
 
 
 def save(model: Model, path: Path | str) -> None:
@@ -23,9 +24,15 @@ def save(model: Model, path: Path | str) -> None:
 
 
 def load(path: Path | str) -> Model:
-    """The model in a `model.safetensors` file, or in a run's folder. No code is run from it."""
-    path = Path(path)
-    tensors, record = tensor_file.read(path / MODEL_FILE if path.is_dir() else path, "model")
+    """The model in a `model.safetensors` file or a run's folder, else the shipped one of that name.
+
+    No code is run from a file.
+    """
+    name, path = str(path), Path(path)
+    path = path / MODEL_FILE if path.is_dir() else path
+    if not path.is_file() and name in SHIPPED:
+        path = Path(__file__).parents[1] / "shipped" / f"{name}.safetensors"
+    tensors, record = tensor_file.read(path, "model")
     with blame(f"{path} holds a model that this version lacks", "Upgrade drip-odl."):
         with torch.random.fork_rng(devices=[]):
             model = MODELS[record["model"]](**record["settings"])

@@ -127,6 +127,6 @@ PRESETS = {
         _disc_scanners,
         {"pose": turned, "flawed": 1.0, "systematic": (0.85, 0.99)},
         {"rounds": 4, "widths": (16, 32, 64, 96), "blocks": (1, 2, 2, 2)},
-        {"size": _DISC_SIDE, "views": _DISC_VIEWS, "arc_centre_deg": 0},
+        {"size": _DISC_SIDE, "views": _DISC_VIEWS, "most_arc_deg": max(_DISC_ARCS_DEG)},
     ),
 }

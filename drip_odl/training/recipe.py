@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from drip_odl.errors import InputError
+from drip_odl.errors import InputError, flag
 
 DEFAULT_MINUTES = 3.0
 
@@ -47,7 +47,3 @@ class Recipe:
         """The share of the budget that is spent."""
         minutes = self.minutes or (math.inf if self.epochs else DEFAULT_MINUTES)
         return min(1.0, max(seconds / (60 * minutes), epochs / (self.epochs or math.inf)))
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

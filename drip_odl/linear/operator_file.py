@@ -8,8 +8,7 @@ from typing import Any
 
 import odl
 
-from drip_odl.errors import InputError, blame
-from drip_odl.training.recipe import flag
+from drip_odl.errors import InputError, blame, flag
 
 
 def load_operator(path: Path, given: dict[str, Any], defaults: dict[str, Any]) -> odl.Operator:

@@ -1,0 +1,44 @@
+"""A scan's report in words."""
+
+from typing import Any
+
+
+def corrections_made(report: dict[str, Any]) -> list[str]:
+    made, rows = report["corrections"], report["slices"]
+    counts = {
+        "unusable values filled in": sum(row["unusable_values"] for row in rows),
+        "stuck pixels filled in": sum(row["stuck_pixels"] for row in rows),
+    }
+    found = [f"{count} {what}" for what, count in counts.items() if count]
+    flags = {
+        "rings removed": any(row["ring_offsets_rms"] for row in rows),
+        "air set to zero": any(row["air_level"] for row in rows),
+        "the object is wider than the detector": made.get("wide_object", {}).get("applied"),
+        "beam hardening straightened": made.get("beam_hardening", {}).get("applied"),
+    }
+    found += [what for what, done in flags.items() if done]
+    lines = [f"Corrections: {', '.join(found) or 'none needed'}"]
+    if axis := made.get("axis"):
+        lines.append(
+            f"Rotation axis: bin {axis['bin']:.2f} ({axis['source']}); the data says "
+            f"{axis['found_bin']:.2f} ± {axis['uncertainty_bins']:.2f}"
+        )
+    return lines
+
+
+def verdict(report: dict[str, Any]) -> str:
+    rows, misfit = report["slices"], report["corrections"]["misfit"]
+    worst = max(row["residual_over_sigma"] for row in rows)
+    residual = f"its residual is {'up to ' * (len(rows) > 1)}{worst:.2f} × the scan's own error"
+    if report["fits"]:
+        return f"The image fits the scan: {residual}."
+    if not misfit["geometry_agrees"]:
+        return (
+            "The image does NOT fit the scan, and none can: in this geometry the views contradict "
+            f"each other by {misfit['contradiction_percent']:.1f}%. Check the angles, their "
+            "direction and --axis-bin."
+        )
+    failed = sum(not row["fits"] for row in rows)
+    where = f" in {failed} of {len(rows)} slices" if len(rows) > 1 else ""
+    advice = " Look for a pattern in the residual sinogram." if report["method"] == "drip" else ""
+    return f"The image does NOT fit the scan{where}: {residual}.{advice}"

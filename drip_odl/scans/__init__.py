@@ -1,0 +1,1 @@
+"""Measured scans: their files, geometry and corrections."""

@@ -1,0 +1,53 @@
+"""The rays that miss the object."""
+
+import numpy as np
+
+_AIR_BAND = 0.015  # of the strongest line integral
+
+
+def edge_levels(values: np.ndarray) -> np.ndarray:
+    """The level at both ends of each view: (2, slices, views)."""
+    width = max(2, values.shape[-1] // 60)
+    return np.stack([np.median(values[..., :width], -1), np.median(values[..., -width:], -1)])
+
+
+def air_level(sinogram: np.ndarray, noise: float) -> np.ndarray:
+    """What the air reads in each entry of (views, bins); zero if there is none."""
+    strips, peak = edge_levels(sinogram), np.quantile(sinogram, 0.995)
+    lowest = strips.min(0)
+    level = np.median(lowest[lowest <= np.quantile(lowest, 0.25) + 0.03 * peak + 2 * noise])
+    # Air runs in from an edge for as long as no view rises above that edge.
+    band, ends = max(4.5 * noise, _AIR_BAND * (peak - level)), []
+    for side, strip in ((sinogram, strips[0]), (sinogram[:, ::-1], strips[1])):
+        flat = np.quantile(np.abs(side - strip[:, None]), 0.98, axis=0) < band
+        width = int(0.8 * (np.argmin(flat) if not flat.all() else len(flat) // 2))
+        enough = width >= max(2, len(flat) // 100) and np.quantile(strip, 0.98) < 0.35 * peak
+        if enough or flat.all():
+            ends.append((side[:, :width].mean(1), width))
+        else:
+            ends.append(None)
+    (views, bins), found = sinogram.shape, [end for end in ends if end]
+    if not found:
+        return np.full(
+            (views, bins), level if 2 * noise < abs(level) and level < 0.03 * peak else 0
+        )
+    left, right = (
+        _beyond_noise(values, noise**2 / width) for values, width in (found[0], found[-1])
+    )
+    first, last = found[0][1] / 2, bins - found[-1][1] / 2
+    share = ((np.arange(bins) - first) / max(1, last - first)).clip(0, 1)
+    return left[:, None] + (right - left)[:, None] * share
+
+
+def _beyond_noise(values: np.ndarray, variance: float) -> np.ndarray:
+    """The mean and the drift of `values`, each only as far as noise does not explain it."""
+    mean = values.mean()
+    drift = max(0, 1 - 1.5 * variance / max(values.var(), 1e-30)) * (values - mean)
+    return drift + mean * (mean**2 > 9 * variance / len(values))
+
+
+def overhang(sinograms: np.ndarray, noise: np.ndarray) -> float:
+    """How much of the strongest line integral is still there at the detector's edges."""
+    edges = np.quantile(edge_levels(sinograms), 0.95, axis=2).max(0) - 2 * noise
+    peaks = np.quantile(sinograms, 0.995, axis=(1, 2))
+    return float(edges.max() / max(peaks.max(), 1e-30))

@@ -1,0 +1,71 @@
+"""The corrections that each slice gets on its own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from drip_odl.errors import InputError
+from drip_odl.scans.air import air_level
+from drip_odl.scans.defects import filled, ring_offsets, stuck_pixels, white_noise
+from drip_odl.scans.intensities import line_integrals
+from drip_odl.scans.options import Corrections
+from drip_odl.scans.scan import Scan
+
+_MOST_UNUSABLE = 0.3
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    values: np.ndarray  # (slices, views, bins) of line integrals
+    notes: list[dict[str, float]]  # per slice: what was changed
+
+    @property
+    def noise(self) -> np.ndarray:
+        return np.array([note["white_noise"] for note in self.notes])
+
+    def richest(self) -> tuple[np.ndarray, np.ndarray]:
+        """The values and the noise of the one slice that shows the most."""
+        best = [int(self.values.std(axis=(1, 2)).argmax())]
+        return self.values[best], self.noise[best]
+
+
+def clean(scan: Scan, slices: slice, corrections: Corrections) -> Cleaned:
+    values = line_integrals(scan, slices)
+    indices = range(scan.slices)[slices]
+    notes = [_clean_in_place(s, scan, i, corrections) for s, i in zip(values, indices, strict=True)]
+    return Cleaned(values, notes)
+
+
+def _clean_in_place(
+    sinogram: np.ndarray, scan: Scan, index: int, corrections: Corrections
+) -> dict[str, float]:
+    unusable = np.isnan(sinogram)
+    if unusable.mean() > (0 if corrections.dead_pixels == "off" else _MOST_UNUSABLE):
+        raise InputError(
+            f"In slice {index} of {scan.name}, {unusable.mean():.2%} of the values are NaN, "
+            "infinite, or have counts or flats no higher than the darks. "
+            + (
+                "Leave out --dead-pixels off."
+                if corrections.dead_pixels == "off"
+                else "Check the file, or choose other --slices."
+            )
+        )
+    sinogram[:] = filled(sinogram, unusable)
+    noise, stuck = white_noise(sinogram), np.zeros(0)
+    # A user's operator need not give a sinogram, where a column is one detector pixel.
+    automatic = scan.options.operator is None
+    if corrections.dead_pixels == "auto" and automatic:
+        stuck = stuck_pixels(sinogram, float(noise.max()))
+        sinogram[:] = filled(sinogram, np.broadcast_to(stuck, sinogram.shape))
+    rings = air = np.zeros(1)
+    if corrections.rings == "on" or (corrections.rings == "auto" and automatic):
+        sinogram -= (rings := ring_offsets(sinogram, corrections.rings == "on"))
+    if corrections.air == "auto" and automatic:
+        sinogram -= (air := air_level(sinogram, float(noise[0])))
+    return {
+        "unusable_values": int(unusable.sum()),
+        "stuck_pixels": int(stuck.sum()),
+        "ring_offsets_rms": float(np.sqrt(np.mean(rings**2))),
+        "air_level": float(air.mean()),
+        "white_noise": float(np.sqrt(np.mean(noise**2))),
+    }

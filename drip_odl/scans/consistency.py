@@ -1,0 +1,96 @@
+"""The part of a scan that no image at all can explain.
+
+Projections of one object are tied to each other, even on a short arc. What breaks the ties is
+error: in the axis, in the angles, or in the values. A coarse grid is enough to see it.
+"""
+
+import math
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+from torch.nn import functional
+
+from drip_odl.linear.linear_map import wrap
+from drip_odl.scans.geometry import Sinograms
+
+_SIDE = 36
+_VIEWS = 48
+_RAYS_PER_PIXEL = 3
+_BLUR = 1.1  # in pixels; under it, any object looks like one made of pixels
+_RIDGE = 1e-7
+_FAINT = 0.01  # of the strongest line integral
+_WHITE_MARGIN = 1.3  # the noise is itself an estimate
+
+
+def seen_diameter(scan: Sinograms) -> float:
+    """Of the circle around the axis that the object's shadows fill."""
+    geometry = scan.geometry
+    shadow = np.quantile(ndimage.uniform_filter1d(scan.values, 5), 0.9, axis=1).max(0)
+    shadow = np.maximum(shadow, ndimage.median_filter(scan.values.max((0, 1)), 5) / 2)
+    inside = np.flatnonzero(shadow >= shadow.min() + _FAINT * np.ptp(shadow))
+    return float(2 * np.abs(inside - geometry.axis_bin).max() * geometry.pitch)
+
+
+def _object_diameter(scan: Sinograms) -> float:
+    """A short arc does not show how far the object runs along the rays."""
+    geometry = scan.geometry
+    seen = 1.05 * seen_diameter(scan) + 4 * geometry.pitch
+    unseen = seen / math.sin(math.radians(min(180, geometry.arc_deg)) / 2)
+    return geometry.short_of_source(max(seen, min(unseen, geometry.reach)))
+
+
+class Consistency:
+    """For the geometry of `scan`, and objects of its extent. Beyond a `wide` one is no air."""
+
+    def __init__(self, scan: Sinograms, wide: bool) -> None:
+        self._geometry, self._wide = scan.geometry, wide
+        diameter = scan.geometry.enclosing(wide) if wide else _object_diameter(scan)
+        self._pixel = diameter / (_SIDE - 3)
+        small = self._coarse(scan.values)
+        coarse = small.geometry
+        places = torch.arange(coarse.bins).double() * coarse.pitch / self._pixel
+        centres = torch.linspace(0, places[-1], math.ceil(places[-1]) + 1)
+        blur = (-(((places[:, None] - centres) / _BLUR) ** 2) / 2).exp()
+        self._blur = blur / blur.sum(0)
+        A = wrap(coarse.operator(_SIDE, self._pixel))
+        # The fewer pixels may hold the object, the less of an error can pass for image.
+        seen = ndimage.uniform_filter1d(small.values.max(0), _RAYS_PER_PIXEL)
+        near = ndimage.maximum_filter1d(seen, 4 * _RAYS_PER_PIXEL + 1, mode="nearest")
+        air = torch.from_numpy(near < _FAINT * seen.max()) & (not wide)
+        axis = torch.arange(_SIDE) - (_SIDE - 1) / 2
+        inside = torch.hypot(axis, axis[:, None]) <= _SIDE / 2
+        inside &= A.T(air) <= 1.5 * A.T(torch.ones_like(air)) / len(air)
+        pixels = torch.eye(_SIDE**2)[inside.flatten()].unflatten(1, (_SIDE, _SIDE))
+        self._shadows = (A(pixels).double() @ self._blur).flatten(1)
+        gram = self._shadows @ self._shadows.T
+        gram.diagonal().add_(_RIDGE * gram.sum(1).max())
+        self._factor = torch.linalg.cholesky(gram)
+
+    def _coarse(self, values: np.ndarray) -> Sinograms:
+        scan = Sinograms(self._geometry, values)
+        scan = scan if self._wide else scan.within((_SIDE + 4) * self._pixel)
+        scan = scan.with_pitch(self._pixel / _RAYS_PER_PIXEL)
+        return scan.with_views(min(2, self._geometry.arc_deg / _VIEWS)).thinned(_VIEWS)
+
+    def blurred(self, values: np.ndarray) -> Tensor:
+        """(n, views, bins) as the rows that `unexplained` takes."""
+        return (torch.from_numpy(self._coarse(values).values).double() @ self._blur).flatten(1)
+
+    def error(self, values: np.ndarray, noise: float) -> float:
+        """The smooth error, relative to one slice's `values`, that would leave as much unexplained
+        beyond white noise of σ = `noise`. On a short arc, most of an error passes for image.
+        """
+        random, row = np.random.default_rng(0), self.blurred(values)
+        white = self.blurred(noise * random.standard_normal((2, *values.shape[1:]), "float32"))
+        left, expected = (self.unexplained(rows).square().sum(1).mean() for rows in (row, white))
+        bumps, bins = torch.from_numpy(random.standard_normal((16, 1, 4, 6))), self._blur.shape[1]
+        fields = functional.interpolate(bumps, (row.numel() // bins, bins), mode="bicubic")
+        errors = fields.flatten(1) * row
+        visible = self.unexplained(errors).norm() / errors.norm()
+        excess = (left - _WHITE_MARGIN * expected).clamp(min=0).sqrt()
+        return float((excess / (visible * row.norm())).nan_to_num())
+
+    def unexplained(self, rows: Tensor) -> Tensor:
+        return rows - torch.cholesky_solve(self._shadows @ rows.T, self._factor).T @ self._shadows

@@ -1,0 +1,86 @@
+"""From stored values to line integrals: flats, darks and the logarithm."""
+
+import numpy as np
+
+from drip_odl.errors import InputError
+from drip_odl.scans.air import edge_levels
+from drip_odl.scans.frames import Frames
+from drip_odl.scans.scan import Scan
+
+_COUNTS_FROM = 200.0  # line integrals in pixels can come near this
+_OPAQUE = 5.0  # no scan has this line integral on all of its rays
+
+
+def line_integrals(scan: Scan, slices: slice) -> np.ndarray:
+    """(slices, views, bins), with NaN where the value is unusable."""
+    values = scan.frames.read(slices)
+    if scan.flats is None and not scan.options.counts:
+        return np.where(np.isfinite(values), values, np.nan)
+    dark = _typical(scan.darks, slices) if scan.darks else 0
+    values = values - dark
+    if scan.flats is None:
+        strips = edge_levels(np.nan_to_num(values, posinf=0))
+        incident = np.quantile(strips, 0.9, axis=2).max(0)[:, None, None]
+    else:
+        incident = _typical(scan.flats, slices) - dark
+    with np.errstate(all="ignore"):
+        usable = (values > 0) & (incident > 0) & np.isfinite(values) & np.isfinite(incident)
+        return np.where(usable, np.log(incident / values), np.nan).astype("float32")
+
+
+def _typical(frames: Frames, slices: slice) -> np.ndarray:
+    """The mean of the middle values, which one failed frame or cosmic ray does not move."""
+    values = np.sort(frames.read(slices), axis=1)
+    trimmed = (values.shape[1] + 2) // 5
+    return values[:, trimmed : values.shape[1] - trimmed].mean(1, keepdims=True)
+
+
+def check_values(scan: Scan) -> None:
+    """Refuse values that are not of the kind that the file or the options claim."""
+    if scan.flats is not None:
+        _check_against_flats(scan, scan.flats)
+    elif not scan.options.line_integrals:
+        _check_edges(scan)
+
+
+def _check_against_flats(scan: Scan, flats: Frames) -> None:
+    dark = _typical(scan.darks, scan.sample) if scan.darks else 0
+    lit = np.mean(_typical(flats, scan.sample) - dark > 0, axis=(1, 2))
+    if lit.max() < 0.7:
+        raise InputError(
+            f"The flats of {scan.name} are zero, or no brighter than the darks. Give good ones "
+            "with --flats, or use --counts to compare with the air beside the object."
+        )
+    least, most = np.quantile(np.nan_to_num(line_integrals(scan, scan.sample), nan=99), [0.02, 0.9])
+    if least > _OPAQUE or most < -0.5:
+        raise InputError(
+            f"The projections of {scan.name} are far {'brighter' if most < 0 else 'darker'} than "
+            "its flats. If they are already normalised, give --counts or --line-integrals."
+        )
+
+
+def _check_edges(scan: Scan) -> None:
+    """The air is at the detector's edges: bright in counts, and zero in line integrals."""
+    stored = np.nan_to_num(scan.frames.read(scan.sample), posinf=0, neginf=0)
+    (low, high), edge = np.quantile(stored, [0.02, 0.98]), np.median(edge_levels(stored).max(0))
+    if scan.options.counts:
+        if high <= 0 or (edge < low + 0.2 * (high - low) and low < 0.1 * high):
+            raise InputError(
+                f"{scan.name} is not high at the detector's edges, as counts are. For line "
+                "integrals, leave out --counts."
+            )
+        return
+    more_than_noise = stored.std() > np.diff(stored, axis=2).std()
+    bright_edge = more_than_noise and edge > max(stored.mean(), high - 0.25 * (high - low))
+    if scan.options.operator and low < 0.1 * high:  # its data need not have air at the edges
+        return
+    if bright_edge and low < -abs(high):
+        raise InputError(
+            f"{scan.name} is negative inside the object. Change its sign: line integrals are "
+            "−log of the transmission."
+        )
+    if bright_edge or low > max(_COUNTS_FROM, 0.1 * high):
+        raise InputError(
+            f"{scan.name} is high at the detector's edges, as raw counts or transmission are. "
+            "Give --counts or --flats; if the values are line integrals, give --line-integrals."
+        )

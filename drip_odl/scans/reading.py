@@ -1,0 +1,147 @@
+"""`read_scan`: a file and the user's options as one scan."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from drip_odl.errors import InputError, blame, flag
+from drip_odl.scans.angles import angles_deg, in_one_turn, kept_views, read_angles
+from drip_odl.scans.arrays import read_arrays
+from drip_odl.scans.frames import Frames, Stored
+from drip_odl.scans.geometry import LENGTHS, ScanGeometry
+from drip_odl.scans.hdf5 import open_file, read_exchange
+from drip_odl.scans.helsinki import read_helsinki
+from drip_odl.scans.intensities import check_values
+from drip_odl.scans.layout import refuse_transposed, with_found_layout, with_given_layout
+from drip_odl.scans.nexus import read_nexus
+from drip_odl.scans.options import ScanOptions
+from drip_odl.scans.scan import Scan
+
+MOST_BINS, MOST_VIEWS = 16_384, 50_000
+_FEWEST_BINS = 8
+_HDF5 = (".h5", ".hdf5", ".hdf", ".nxs", ".nx", ".nx5", ".nexus")
+_POSITIVE = ("bin_size", "source_distance", "field_of_view", "keep_arc_deg")
+
+
+def read_scan(path: Path | str, **options: Any) -> Scan:
+    """A measured scan. The options are those of `drip-odl inspect`, such as `arc_deg=180`."""
+    path, given = Path(path), ScanOptions(**options)
+    _check(given)
+    stored = _read(path, given.entry)
+    if given.angles is not None:
+        stored = replace(stored, angles=read_angles(Path(given.angles)), angle_unit="")
+    stored = replace(stored, frames=_laid_out(stored, given))
+    frames, views, bins = stored.frames, *map(stored.frames.length, ("views", "bins"))
+    if not (_FEWEST_BINS <= bins <= MOST_BINS and 2 <= views <= MOST_VIEWS):
+        raise InputError(
+            f"{frames.name} has {views} views of {bins} bins. Give 2 to {MOST_VIEWS:,} views of "
+            f"{_FEWEST_BINS} to {MOST_BINS:,} bins: check --layout, or bin the frames."
+        )
+    if given.operator:
+        angles = np.arange(views, dtype=float)  # the operator has its own
+    else:
+        angles = in_one_turn(angles_deg(stored, given))
+        kept = kept_views(angles, given)
+        frames = replace(frames, chosen=kept if frames.chosen is None else frames.chosen[kept])
+        angles = angles[kept] + 360 * (angles[kept] < angles[kept[0]])
+    geometry = _geometry(stored, given, angles)
+    flats, darks = (_field_frames(stored, given, role) for role in ("flats", "darks"))
+    scan = Scan(
+        path.resolve().name,
+        stored.format,
+        frames,
+        None if given.counts or given.line_integrals else flats,
+        None if given.line_integrals else darks,
+        geometry,
+        given,
+        given.field_of_view or _own_field_of_view(stored, given) or geometry.width,
+        stored.size
+        or (round(given.field_of_view / geometry.pitch) if given.field_of_view else bins),
+        "as given" if given.bin_size else "mm" if "bin_size" in stored.geometry else "bin",
+        "axis_bin" in stored.geometry,
+        stored.notes,
+    )
+    if not (stored.fixed_layout or given.layout or given.operator):
+        refuse_transposed(stored.frames, stored.frames.read(scan.sample))
+    check_values(scan)
+    return scan
+
+
+def _check(given: ScanOptions) -> None:
+    for name in (*_POSITIVE, "detector_distance"):
+        value = getattr(given, name)
+        if value is not None and not (0 <= value < math.inf and (value or name not in _POSITIVE)):
+            raise InputError(f"{flag(name)} must be above zero, not {value}.")
+    geometric = ("arc_deg", "angles", *LENGTHS, "field_of_view", "keep_arc_deg", "keep_views")
+    clashes = [("arc_deg", "angles"), ("counts", "line_integrals"), ("counts", "flats")]
+    clashes += [("line_integrals", "flats"), *(("operator", name) for name in geometric)]
+    for pair in clashes:
+        if all(getattr(given, name) for name in pair):
+            raise InputError(f"Give {flag(pair[0])} or {flag(pair[1])}, not both.")
+
+
+def _read(path: Path, entry: str | None) -> Stored:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if path.suffix.lower() == ".mat":
+        return read_helsinki(path)
+    if path.is_dir() or not (path.suffix.lower() in _HDF5 or h5py.is_hdf5(path)):
+        return read_arrays(path)
+    remedy = "It may be cut short or damaged: copy it again."
+    with blame(f"{path} cannot be read as HDF5", remedy), open_file(path) as file:
+        if entry is None and "data" in list(file.get("exchange", ())):
+            return read_exchange(path, file)
+        return read_nexus(path, file, entry)
+
+
+def _laid_out(stored: Stored, given: ScanOptions) -> Frames:
+    if given.layout:
+        return with_given_layout(stored.frames, given.layout)
+    if stored.fixed_layout or stored.flats or given.flats:
+        return stored.frames
+    return with_found_layout(stored.frames, None if stored.angles is None else stored.angles.size)
+
+
+def _own_field_of_view(stored: Stored, given: ScanOptions) -> float | None:
+    return None if any(getattr(given, name) for name in LENGTHS) else stored.field_of_view
+
+
+def _geometry(stored: Stored, given: ScanOptions, angles: np.ndarray) -> ScanGeometry:
+    bins = stored.frames.length("bins")
+    lengths = {n: getattr(given, n) for n in LENGTHS if getattr(given, n) is not None}
+    fields = {"axis_bin": (bins - 1) / 2} | stored.geometry | lengths
+    missing = [name for name in LENGTHS if name not in fields]
+    if missing and {"source_distance", "detector_distance"} & fields.keys():
+        raise InputError(
+            "A fan beam needs --source-distance, --detector-distance and --bin-size, all in one "
+            f"unit. Add {flag(missing[0])}."
+        )
+    geometry = ScanGeometry(angles, bins, **fields)
+    if (geometry.source_distance or math.inf) <= 0.75 * (given.field_of_view or geometry.width):
+        raise InputError(
+            f"The source, {geometry.source_distance:g} from the axis, would lie in the image. Give "
+            "--source-distance in the unit of --bin-size, or a smaller --field-of-view."
+        )
+    return geometry
+
+
+def _field_frames(stored: Stored, given: ScanOptions, role: str) -> Frames | None:
+    """Flats or darks, whose only frame may be stored without its axis."""
+    path = getattr(given, role)
+    frames = getattr(stored, role) if path is None else _read(Path(path), None).frames
+    if frames is None:
+        return None
+    shape = tuple(map(stored.frames.length, ("slices", "bins")))
+    if "slices" not in frames.layout and frames.length("views") == shape[0] > 1:
+        frames = frames.with_layout(tuple(a.replace("views", "slices") for a in frames.layout))
+    found = tuple(map(frames.length, ("slices", "bins")))
+    if found != shape:
+        raise InputError(
+            f"The {role} in {frames.name} have shape {found}, but the projections {shape}. Give "
+            f"--{role} frames of the same detector, or check --layout."
+        )
+    return frames

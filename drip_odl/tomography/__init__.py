@@ -1,0 +1,1 @@
+"""From a measured scan to an image, with a model."""

@@ -1,0 +1,101 @@
+"""A model on grids from coarse to fine.
+
+The networks see about a hundred pixels at once. A missing wedge spoils structures of any size, so
+each grid starts from the image of one half as fine.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from drip_odl.fitting.data_fit import fit
+from drip_odl.fitting.measurements import Measurements
+from drip_odl.models.base import Model
+from drip_odl.models.request import Request
+from drip_odl.scans.geometry import Sinograms
+from drip_odl.scans.wide_objects import continued
+from drip_odl.tomography.levels import Level, OwnLevel
+
+TOLERANCE = 2e-2
+_COARSEST = 72  # to twice as many pixels
+_FINEST = 0.75  # pixels smaller than this share of a bin add nothing
+T = dict(fine=0.0, coarse=1.0, its=None)
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Per slice: root mean squares on the scan's own bins."""
+
+    noise: np.ndarray
+    misfit: np.ndarray
+
+    def total(self, scan: Sinograms, misfit_share: float = 1.0) -> Tensor:
+        """Averaging bins and views lowers the noise, but not the smooth errors."""
+        return torch.tensor(
+            np.hypot(self.noise / scan.averaged**0.5, misfit_share * self.misfit)
+        ).float()
+
+
+def as_data(scan: Sinograms, device: str) -> Tensor:
+    return torch.from_numpy(np.ascontiguousarray(scan.values[:, None], "float32")).to(device)
+
+
+@dataclass(frozen=True)
+class Pyramid:
+    model: Model
+    output: Level
+    wide: bool
+    device: str
+
+    @cached_property
+    def levels(self) -> list[Level]:
+        output, geometry = self.output, self.output.geometry
+        if isinstance(output, OwnLevel):
+            return [output]
+        if grid := self.model.trained.get("geometry", {}).get("grid"):
+            # The model knows one grid, with the middle of the arc at 0°.
+            turn_deg = -geometry.turn_deg - float(geometry.angles_deg[[0, -1]].mean())
+            known = {"views": grid["views"], "arc_deg": grid["most_arc_deg"], "turn_deg": turn_deg}
+            return [replace(output, side=grid["size"], **known)]
+        finest = min(output.side, math.ceil(output.extent / (_FINEST * geometry.pitch)))
+        halvings = max(0, math.floor(math.log2(finest / _COARSEST)))
+        sides = [round(finest / 2**k) for k in range(halvings, -1, -1)]
+        return [output if side == output.side else replace(output, side=side) for side in sides]
+
+    def images(self, values: np.ndarray, errors: Errors, levels: int | None = None) -> Tensor:
+        """On the last of the first `levels` grids."""
+        image, source = self._first_guess(values), self.levels[0]
+        for level in self.levels[:levels]:
+            scan = level.data(values)
+            given = Measurements.of(level.fast, as_data(scan, self.device))
+            sigma = (
+                errors.total(scan, T["coarse"] if level is self.levels[0] else T["fine"])
+                .to(given.data)
+                .maximum(1e-4 * given.signal)
+            )
+            coarse = None if image is None else level.resampled(image, source)
+            request = Request(
+                torch.full_like(sigma, math.inf),
+                coarse=coarse,
+                tolerance=TOLERANCE,
+                iterations=T["its"],
+            )
+            image, source = self.model.run(given, sigma, request)[0], level
+        assert image is not None
+        return image
+
+    def _first_guess(self, values: np.ndarray) -> Tensor | None:
+        """What lies outside the detector's view, so that it is not piled up on its rim."""
+        if not self.wide:
+            return None
+        wider = continued(Sinograms(self.output.geometry, values), self.output.extent)
+        level = replace(self.levels[0], geometry=wider.geometry)
+        A, data = level.fast, as_data(level.data(wider.values), self.device)
+        zero = data.new_zeros(len(data), 1, *A.domain_shape)
+        return fit(A, data, zero, data.new_full((len(data),), 1e-3 * A.norm**2), TOLERANCE).clamp(
+            min=0
+        )
