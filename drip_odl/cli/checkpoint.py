@@ -13,7 +13,7 @@ from drip_odl.errors import InputError, flag
 from drip_odl.training import tensor_file
 from drip_odl.training.loop import Trainer
 
-_PATHS = {"data", "operator", "kernel"}
+_PATHS = {"data", "operator", "kernel", "like", "angles", "flats", "darks"}
 _FREE_TO_CHANGE = {"minutes", "epochs", "test_images", *_PATHS}
 _NOT_STORED = {"out", "resume", "device"}
 

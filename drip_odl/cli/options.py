@@ -48,6 +48,14 @@ class BlurGeometry(Geometry):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Like(ScanOptions):
+    """For the scan that --like names. --arc-deg and --operator describe it too."""
+
+    arc_deg: Suppress[float | None] = None
+    operator: Suppress[Path | None] = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Common:
     out: Path | None = None
     """The folder for the results. Default: a new one under runs/."""
@@ -71,6 +79,11 @@ class Train(Common):
     """For la-net (default: tanh) and hyper-resnet (default: leaky)."""
     preset: Literal["ct", "htc2022"] | None = None
     """Train across the scanners, and with the network, of that shipped model."""
+    like: Path | None = None
+    """A measured scan: train for its geometry and its noise."""
+    init: str | None = None
+    """A model to fine-tune, or random. Default: ct with --like, else random."""
+    reading: OmitArgPrefixes[Like] = field(default_factory=Like)
     training: OmitArgPrefixes[Recipe] = field(default_factory=Recipe)
     resume: bool = False
     """Go on with the interrupted run in --out, with the options that it had."""
@@ -81,6 +94,9 @@ class TrainDeblur(Train):
     """Train a model on blurred crops and compare it with Wiener and TV. Default blur: σ = 2."""
 
     geometry: OmitArgPrefixes[BlurGeometry] = field(default_factory=BlurGeometry)
+    preset: Suppress[None] = None
+    like: Suppress[None] = None
+    reading: Suppress[Like] = field(default_factory=Like)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,7 +20,7 @@ from drip_odl.cli.output_folder import (
     new_folder,
 )
 from drip_odl.cli.stopping import stop_requests
-from drip_odl.cli.training_task import training_task
+from drip_odl.cli.training_task import first_model, initial_name, training_task
 from drip_odl.models.catalogue import MODELS
 from drip_odl.training.loop import Trainer
 from drip_odl.training.model_file import MODEL_FILE, save
@@ -38,14 +38,14 @@ def run(options: Train) -> None:
     options.training.check()
     with console.status("Preparing the images and operators"):
         task = training_task(options)
-    settings = checkpoint.record["settings"] if checkpoint else task.settings
     images, setting = task.examples.images, task.setting
-    torch.manual_seed(options.training.seed)
-    model = MODELS[options.model](**{"colours": images.train.shape[1]} | settings)
-    trainer = Trainer(model, task.examples, options.training, task.device)
+    model = first_model(options, task, checkpoint.record["settings"] if checkpoint else None)
+    trainer = Trainer(model, task.examples, task.recipe, task.device)
+    if initial_name(options) and not checkpoint:
+        trainer.validate()  # so that fine-tuning never ends with a worse model
     if checkpoint:
         checkpoint.restore(trainer)
-        if trainer.progress >= 1 and (folder / REPORT_FILE).exists():
+        if trainer.progress >= 1 and (folder / (REPORT_FILE if setting else MODEL_FILE)).exists():
             console.print(f"The run in {folder} is finished. Raise its budget to train it further.")
             return
     console.print(
@@ -60,7 +60,8 @@ def run(options: Train) -> None:
             best.trained = {
                 "data": images.description,
                 "geometry": task.record,
-                "recipe": asdict(options.training),
+                "recipe": asdict(task.recipe),
+                "init": initial_name(options) and Path(initial_name(options) or "").name,
                 "epochs": trainer.epochs,
                 **asdict(trainer.history),
             }
@@ -68,6 +69,8 @@ def run(options: Train) -> None:
             save(best, folder / MODEL_FILE)
             if setting and options.test_images:
                 write_report(folder, {best.name: best}, setting, images, options.test_images)
+            elif setting is None:
+                console.print(f"The model is {folder / MODEL_FILE}", soft_wrap=True)
     except KeyboardInterrupt:
         raise KeyboardInterrupt(f"Go on with --out {shlex.quote(str(folder))} --resume") from None
 

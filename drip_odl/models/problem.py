@@ -14,7 +14,7 @@ from drip_odl.fitting.per_sample import norms, or_one, spread
 from drip_odl.linear.linear_map import LinearMap
 
 MIN_SIDE = 8
-_START_SPREAD = 0.7  # τ in the Tikhonov weight (σ/τ)², relative to the image's brightness
+START_SPREAD = 0.7  # τ in the Tikhonov weight (σ/τ)², relative to the image's brightness
 
 
 @dataclass(frozen=True)
@@ -59,13 +59,11 @@ class Problem:
         guess = or_one(norms(data) / flat.clamp(min=A.gain * math.sqrt(zero[0].numel())))
         typical_scale = term.typical_scale(data)
         sigma = sigma / typical_scale
-        start_alpha = (sigma / (_START_SPREAD * guess)).square().clamp(*alpha_limits(A))
+        start_alpha = (sigma / (START_SPREAD * guess)).square().clamp(*alpha_limits(A))
         first_term = term.in_units(typical_scale, guess)
         centre = zero if coarse is None else coarse / spread(guess, coarse)
         start = fit(A, data / spread(guess, data), centre, start_alpha, tolerance, first_term)
-        # The mean intensity of the object, whatever share of the image it fills.
-        level = or_one(start.square().flatten(1).sum(1) / start.abs().flatten(1).sum(1))
-        brightness = guess * level.clamp(min=0.1)
+        brightness = guess * object_level(start).clamp(min=0.1)
         return cls(
             A,
             (data / spread(brightness, data)).float(),
@@ -125,6 +123,11 @@ class Problem:
 
     def in_model_units(self, images: Tensor) -> Tensor:
         return self.planes(images / spread(self.brightness, images)).float()
+
+
+def object_level(images: Tensor) -> Tensor:
+    """The mean intensity of each sample's object, whatever share of the image it fills."""
+    return or_one(images.square().flatten(1).sum(1) / images.abs().flatten(1).sum(1))
 
 
 def _as_planes(images: Tensor, colours: int) -> Tensor:

@@ -72,16 +72,17 @@ class _Pages:
         return self._part(self.sources[index[0]], index[1:])
 
     def _part(self, source: Any, index: tuple[Any, ...]) -> np.ndarray:
-        remedy = "Repair or remove it."
+        name = source if isinstance(source, Path) else source.parent.filehandle.name
+        remedy = "Copy it again, or remove it."
         with (
-            blame(f"{source} cannot be read", remedy),
+            blame(f"{name} cannot be read", remedy),
             (
                 _opened_tiff(source) if isinstance(source, Path) else nullcontext(source.asarray())
             ) as picture,
         ):
             if picture.shape != self.shape[1:]:
                 raise InputError(
-                    f"{source} has shape {picture.shape}, not {self.shape[1:]}. {remedy}"
+                    f"{name} has shape {picture.shape}, not {self.shape[1:]}. {remedy}"
                 )
             return np.array(picture[index])
 

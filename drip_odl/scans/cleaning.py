@@ -6,9 +6,10 @@ import numpy as np
 
 from drip_odl.errors import InputError
 from drip_odl.scans.air import air_level
-from drip_odl.scans.defects import filled, ring_offsets, stuck_pixels, white_noise
+from drip_odl.scans.defects import filled, stuck_pixels, white_noise
 from drip_odl.scans.intensities import line_integrals
 from drip_odl.scans.options import Corrections
+from drip_odl.scans.rings import ring_offsets, strong_stripes
 from drip_odl.scans.scan import Scan
 
 _MOST_UNUSABLE = 0.3
@@ -58,8 +59,10 @@ def _clean_in_place(
         stuck = stuck_pixels(sinogram, float(noise.max()))
         sinogram[:] = filled(sinogram, np.broadcast_to(stuck, sinogram.shape))
     rings = air = np.zeros(1)
-    if corrections.rings == "on" or (corrections.rings == "auto" and automatic):
-        sinogram -= (rings := ring_offsets(sinogram, corrections.rings == "on"))
+    if corrections.rings == "strong":
+        sinogram -= (rings := strong_stripes(sinogram))
+    elif corrections.rings == "auto" and automatic:
+        sinogram -= (rings := ring_offsets(sinogram))
     if corrections.air == "auto" and automatic:
         sinogram -= (air := air_level(sinogram, float(noise[0])))
     return {

@@ -62,7 +62,8 @@ def _check_against_flats(scan: Scan, flats: Frames) -> None:
 def _check_edges(scan: Scan) -> None:
     """The air is at the detector's edges: bright in counts, and zero in line integrals."""
     stored = np.nan_to_num(scan.frames.read(scan.sample), posinf=0, neginf=0)
-    (low, high), edge = np.quantile(stored, [0.02, 0.98]), np.median(edge_levels(stored).max(0))
+    (low, high), edges = np.quantile(stored, [0.02, 0.98]), edge_levels(stored)
+    edge = np.median(min(edges, key=np.std))  # the object may cover the other one
     if scan.options.counts:
         if high <= 0 or (edge < low + 0.2 * (high - low) and low < 0.1 * high):
             raise InputError(

@@ -10,6 +10,7 @@ from drip_odl.scans.frames import Frames
 _SAMPLES = 48
 _CLEARLY = 3.0
 _FEWEST_VIEWS = 4
+_STEADY = 0.02  # totals that vary by less count as equal
 
 
 def with_given_layout(frames: Frames, layout: str) -> Frames:
@@ -37,17 +38,12 @@ def with_found_layout(frames: Frames, angles: int | None) -> Frames:
         frames.read(*(slice(0, n, -(-n // _SAMPLES)) for n in (slices, views))), posinf=0, neginf=0
     )
     totals = cube.sum(2, dtype=float)
-    over_slices, over_views = (totals.std(axis).mean() for axis in (0, 1))
+    least = _STEADY * cube.shape[2] * cube.std()
+    over_slices, over_views = (totals.std(axis).mean() + least for axis in (0, 1))
     # In a uniform rod the totals are the same both ways, but only the views differ.
     profiles = np.cumsum(cube - cube.mean(2, keepdims=True), axis=2, dtype=float)
     between_slices, between_views = (profiles.std(axis).mean() for axis in (0, 1))
     for_views, for_slices = over_slices * between_views, over_views * between_slices
-    if min(over_slices, over_views) <= 1e-6 * np.abs(totals).mean():
-        for_views, for_slices = (
-            (between_views, between_slices)
-            if np.ptp(totals) <= 1e-4 * np.abs(totals).mean()
-            else (over_slices, over_views)
-        )
     if max(for_views, for_slices) <= _CLEARLY * min(for_views, for_slices):
         raise InputError(
             f"{frames.name} has shape {frames.stored_shape}, and may hold projections or "

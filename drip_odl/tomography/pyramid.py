@@ -14,6 +14,7 @@ from torch import Tensor
 
 from drip_odl.fitting.data_fit import fit
 from drip_odl.fitting.measurements import Measurements
+from drip_odl.fitting.per_sample import or_one
 from drip_odl.models.base import Model
 from drip_odl.models.request import Request
 from drip_odl.scans.geometry import Sinograms
@@ -21,9 +22,9 @@ from drip_odl.scans.wide_objects import continued
 from drip_odl.tomography.levels import Level, OwnLevel
 
 TOLERANCE = 2e-2
-_COARSEST = 72  # to twice as many pixels
+_LEAST_ERROR = 1e-3  # of the data; the projectors differ by as much
+_COARSEST = 96  # to twice as many pixels
 _FINEST = 0.75  # pixels smaller than this share of a bin add nothing
-T = dict(fine=0.0, coarse=1.0, its=None)
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,9 @@ class Errors:
     noise: np.ndarray
     misfit: np.ndarray
 
-    def total(self, scan: Sinograms, misfit_share: float = 1.0) -> Tensor:
+    def total(self, scan: Sinograms) -> Tensor:
         """Averaging bins and views lowers the noise, but not the smooth errors."""
-        return torch.tensor(
-            np.hypot(self.noise / scan.averaged**0.5, misfit_share * self.misfit)
-        ).float()
+        return torch.tensor(np.hypot(self.noise / scan.averaged**0.5, self.misfit)).float()
 
 
 def as_data(scan: Sinograms, device: str) -> Tensor:
@@ -72,17 +71,13 @@ class Pyramid:
         for level in self.levels[:levels]:
             scan = level.data(values)
             given = Measurements.of(level.fast, as_data(scan, self.device))
-            sigma = (
-                errors.total(scan, T["coarse"] if level is self.levels[0] else T["fine"])
-                .to(given.data)
-                .maximum(1e-4 * given.signal)
-            )
-            coarse = None if image is None else level.resampled(image, source)
+            sigma = errors.total(scan).to(given.data).maximum(_LEAST_ERROR * given.signal)
+            sigma = or_one(sigma)  # for a blank slice
             request = Request(
-                torch.full_like(sigma, math.inf),
-                coarse=coarse,
+                torch.full_like(sigma, math.inf),  # the last fit keeps the bound
+                iterations=None if level is self.levels[0] else 1,
+                coarse=None if image is None else level.resampled(image, source),
                 tolerance=TOLERANCE,
-                iterations=T["its"],
             )
             image, source = self.model.run(given, sigma, request)[0], level
         assert image is not None

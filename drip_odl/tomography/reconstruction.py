@@ -20,6 +20,7 @@ from drip_odl.fitting.per_sample import norms, or_one
 from drip_odl.fitting.result import FIT_MARGIN, Result
 from drip_odl.memory import require_memory
 from drip_odl.models.base import Model
+from drip_odl.models.problem import START_SPREAD, object_level
 from drip_odl.scans.cleaning import clean
 from drip_odl.scans.geometry import Sinograms
 from drip_odl.scans.misfit import graininess, root_mean_square
@@ -145,11 +146,8 @@ class ScanReconstruction:
         )
         if not detailed:
             return result
-        A, level = (
-            self._level.fast,
-            or_one(image.square().sum((1, 2, 3)) / image.abs().sum((1, 2, 3))),
-        )
-        alpha = (sigma / (0.7 * level)).square().clamp(min=_LEAST_ALPHA * A.norm**2)
+        A, level = self._level.fast, object_level(image)
+        alpha = (or_one(sigma) / (START_SPREAD * level)).square().clamp(min=_LEAST_ALPHA * A.norm**2)
         measured = self._cropped(measured_part(A, image, alpha, TOLERANCE))
         filtered = (
             image if self._method == "fbp" else self._filtered(values) if has_fbp(A) else None

@@ -68,11 +68,11 @@ class Trainer:
             self.step()
             self.history.seconds += time.perf_counter() - began
             if int(self.progress * _VALIDATIONS) > int(before * _VALIDATIONS):
-                self._validate()
+                self.validate()
             yield
         # A resumed run may have been given a budget that is already spent.
         if self.history.steps not in (entry["step"] for entry in self.history.validations):
-            self._validate()
+            self.validate()
 
     def best_model(self) -> Model:
         """A copy with the weights that validated best."""
@@ -122,7 +122,7 @@ class Trainer:
         ]
         return self.images.train[torch.cat(orders)[offset : offset + size]]
 
-    def _validate(self) -> None:
+    def validate(self) -> None:
         began = time.perf_counter()
         scores = [
             psnr(self.model.reconstruct(b.A, b.data, b.sigma).image, b.truth, self.images.peak)

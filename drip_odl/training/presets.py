@@ -21,7 +21,8 @@ from drip_odl.training.scanners import ManyScanners, Scanner, turned, zoomed
 
 _CT_SCANNERS = 36
 _CT_SIDE = 128
-_MOST_RAYS = 3800  # beyond, the exact data fit takes longer than the networks
+MOST_RAYS = 3800  # beyond, the exact data fit takes longer than the networks
+SMALL_SIDE = 56  # for more rays, so that the fit can go through the pixels instead
 _DISC_SIDE = 96
 _DISC_ARCS_DEG = (30, 30, 35, 40, 40, 50, 50, 60, 70, 80, 90)  # short arcs have more to learn
 _DISC_VIEWS = 31
@@ -29,34 +30,38 @@ _DISC_VIEWS = 31
 
 @dataclass(frozen=True)
 class Preset:
-    images: Callable[[Path | None], ImageSets]
+    images: Callable[[Path | None, float], ImageSets]
     scanners: Callable[[], list[Scanner]]
     conditions: dict[str, Any]  # the other fields of `ManyScanners`
     settings: dict[str, Any]  # of the guided model
     grid: dict[str, Any] = field(default_factory=dict)  # if the model knows only one
 
-    def examples(self, data: Path | None) -> ManyScanners:
-        images = self.images(data)
-        return ManyScanners(self.scanners(), images, **self.conditions)
+    def examples(
+        self, data: Path | None, scanners: list[Scanner] | None = None, share: float = 1.0
+    ) -> ManyScanners:
+        """With a `share` of the usual number of phantoms."""
+        images = self.images(data, share)
+        return ManyScanners(scanners or self.scanners(), images, **self.conditions)
 
 
-def _painted(
-    paint: Callable[[Random, int], np.ndarray], count: int, side: int, seed: int
-) -> Tensor:
-    images = torch.empty(count, 1, side, side, dtype=torch.float16)
-    for index, image in enumerate(images):
-        image[:] = torch.tensor(paint(np.random.default_rng([seed, index]), side))
-    return images
+def _phantom_sets(
+    paint: Callable[[Random, int], np.ndarray], train: int, val: int, side: int
+) -> list[Tensor]:
+    sets = [torch.empty(count, 1, side, side, dtype=torch.float16) for count in (train, val)]
+    for seed, images in enumerate(sets):
+        for index, image in enumerate(images):
+            image[:] = torch.tensor(paint(np.random.default_rng([seed, index]), side))
+    return sets
 
 
-def _ct_images(data: Path | None) -> ImageSets:
-    train, val = _painted(specimen, 3000, _CT_SIDE, 0), _painted(specimen, 48, _CT_SIDE, 1)
+def _ct_images(data: Path | None, share: float) -> ImageSets:
+    train, val = _phantom_sets(specimen, round(3000 * share), 48, _CT_SIDE)
     train = train[train.flatten(1).amax(1) > 0]
     if data is None:
         return ImageSets(train, val, val[:0], "random specimens")
     own = load_images(data, (_CT_SIDE, _CT_SIDE))
     # However few the given images are, they make up about two fifths of the training.
-    repeats = max(1, round(2000 / len(own.train)))
+    repeats = max(1, round(2000 * share / len(own.train)))
     return ImageSets(
         torch.cat([train, *[own.train.half()] * repeats]),
         torch.cat([val, evenly_spaced(own.val, len(val)).half()]),
@@ -70,10 +75,10 @@ def _ct_scanners() -> list[Scanner]:
     for index in range(_CT_SCANNERS):
         arc_deg = min(180, 40 + 215 * (0.618 * index % 1))  # a third have the whole half turn
         if index < 10:  # so many rays need a small image
-            size, views = 56, round(60 * 6 ** (index / 9))
+            size, views = SMALL_SIDE, round(60 * 6 ** (index / 9))
         else:
             size = int(random.choice([64, 80, 96, 96, 112, 128]))
-            views = round(log_uniform(random, 12, _MOST_RAYS / (1.25 * size)))
+            views = round(log_uniform(random, 12, MOST_RAYS / (1.25 * size)))
         start_deg = random.choice([0, random.uniform(0, 180)])
         angles = start_deg + np.linspace(0, arc_deg, views, endpoint=False)
         round_view = random.uniform() < 0.25
@@ -88,10 +93,10 @@ def _ct_scanners() -> list[Scanner]:
     return scanners
 
 
-def _disc_images(data: Path | None) -> ImageSets:
+def _disc_images(data: Path | None, share: float) -> ImageSets:
     if data is not None:
-        raise InputError("The htc2022 preset simulates its own discs. Leave out --data.")
-    train, val = (_painted(disc, n, 2 * _DISC_SIDE, seed) for seed, n in enumerate((16000, 96)))
+        raise InputError("The htc2022 model learns from its own simulated discs. Leave out --data.")
+    train, val = _phantom_sets(disc, round(16000 * share), 96, 2 * _DISC_SIDE)
     return ImageSets(train, val, val[:0], "simulated discs")
 
 

@@ -1,0 +1,68 @@
+"""Offsets of single detector pixels: stripes in the sinogram, and rings in the image.
+
+An object's edges move across the detector and an offset stays, so the median over the views of the
+second difference holds only the offsets, except where its parts disagree. Filters that smooth the
+sinogram itself, as algotom's do, take the object's finest detail with them.
+"""
+
+import numpy as np
+import scipy.linalg
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
+
+from drip_odl.errors import blame
+
+_PARTS = 6
+_CAUTION = 3.0  # times the variance that the parts show, as neighbouring views err alike
+_MEDIAN_SQUARE = 0.455  # of a unit normal variable
+_WIDTHS = (1, 2, 3)
+
+
+def ring_offsets(sinogram: np.ndarray) -> np.ndarray:
+    """Per bin; zero unless the parts of the scan agree on them."""
+    if len(sinogram) < 2 * _PARTS:
+        return np.zeros(sinogram.shape[1], "float32")
+    bends = np.diff(sinogram.astype(float), 2, axis=1)
+    parts = np.array([np.median(part, axis=0) for part in np.array_split(bends, _PARTS)])
+    doubt = _CAUTION * ndimage.uniform_filter1d(parts.var(0, ddof=1), 5).clip(0) / _PARTS
+    bends = np.median(bends, axis=0)
+    common = max(0, np.median(bends**2) / _MEDIAN_SQUARE - np.median(doubt))
+    lone = _lone_offsets(bends, doubt + common)
+    if common == 0:
+        return lone.astype("float32")
+    bends = bends - np.diff(lone, 2)
+    # What is far beyond the usual offset is an edge that stands still: a centred cylinder's.
+    doubt = doubt + 10 * ndimage.maximum_filter1d((bends**2 - 16 * common).clip(0), 5)
+    # The least-squares estimate of white offsets, whose second differences have this covariance.
+    bands = np.outer([1.0, -4, 6], np.ones(len(bends)))
+    bands[2] += 6 * doubt / common
+    return (lone + np.convolve(scipy.linalg.solveh_banded(bands, bends), [1, -2, 1])).astype(
+        "float32"
+    )
+
+
+def _lone_offsets(bends: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Strong ones of a few bins. Unlike an edge, they come back to the curve that they left."""
+    offsets = np.zeros(len(bends) + 2)
+    for width in _WIDTHS:
+        shape = np.diff(np.pad(np.ones(width), 3), 2)
+        windows = sliding_window_view(np.pad(bends - np.diff(offsets, 2), 1), len(shape))
+        noise = sliding_window_view(np.pad(variance, 1), len(shape)).sum(1)
+        heights = windows @ shape / (shape @ shape)
+        explained = heights**2 * (shape @ shape)
+        rest = (windows**2).sum(1) - explained
+        for start in np.flatnonzero(
+            (explained > 12 * noise) & (rest < 0.02 * explained + 2 * noise)
+        ):
+            offsets[start + 2 : start + 2 + width] += heights[start]
+    return offsets
+
+
+def strong_stripes(sinogram: np.ndarray) -> np.ndarray:
+    """What algotom's filters remove: also wide stripes, and those that come and go."""
+    from algotom.prep.removal import remove_all_stripe  # takes a second to import
+
+    with blame("The rings cannot be filtered", "Leave out --rings strong."):
+        return sinogram - remove_all_stripe(
+            sinogram, la_size=min(51, sinogram.shape[1] // 8 * 2 + 1)
+        )
