@@ -31,6 +31,25 @@ def fan_beam(
     `axis_bin` is where the axis falls on the detector, with the first bin's centre as 0.
     """
     space = image_space(size, pixel_size)
+    source, behind, cells = fan_detector(
+        space, source_distance, detector_distance, bins, bin_size, axis_bin
+    )
+    return ray_transform(
+        space,
+        view_angles_deg(views, arc_deg),
+        lambda angles: tomo.FanBeamGeometry(angles, cells, src_radius=source, det_radius=behind),
+    )
+
+
+def fan_detector(
+    space: odl.DiscretizedSpace,
+    source_distance: float | None,
+    detector_distance: float | None,
+    bins: int | None,
+    bin_size: float | None,
+    axis_bin: float | None,
+) -> tuple[float, float, odl.RectPartition]:
+    """Both distances and the bins, with their defaults filled in."""
     radius = math.hypot(*space.domain.extent) / 2
     source = 4 * radius if source_distance is None else source_distance
     behind = 2 * radius if detector_distance is None else detector_distance
@@ -40,9 +59,7 @@ def fan_beam(
             f"detector_distance must not be negative; they are {source} and {behind}."
         )
     shadow = 2 * (source + behind) * math.tan(math.asin(radius / source))
-    cells = detector(shadow, bins, bin_size or pixel_size * (source + behind) / source, axis_bin)
-    return ray_transform(
-        space,
-        view_angles_deg(views, arc_deg),
-        lambda angles: tomo.FanBeamGeometry(angles, cells, src_radius=source, det_radius=behind),
+    cells = detector(
+        shadow, bins, bin_size or space.cell_sides[0] * (source + behind) / source, axis_bin
     )
+    return source, behind, cells

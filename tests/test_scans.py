@@ -19,7 +19,6 @@ from drip_odl import InputError, load, reconstruct_scan, wrap
 from drip_odl.cli import volume_file
 from drip_odl.cli.main import main
 from drip_odl.images.discs import disc
-from drip_odl.linear.gridding import gridded
 from drip_odl.scans.rings import ring_offsets, strong_stripes
 from drip_odl.training import presets
 from drip_odl.training.model_file import SHIPPED
@@ -52,7 +51,7 @@ def error(result, **phantom):
     ],
 )
 def test_the_fourier_projector_follows_astra_and_has_its_transpose(operator):
-    A, fast = wrap(operator), gridded(operator)
+    A, fast = wrap(operator), wrap(operator, "fourier")
     image = torch.tensor(picture(64))[: A.domain_shape[0], : A.domain_shape[1]].expand(2, -1, -1)
     assert distance(fast(image), A(image)) < 0.015
     x, y = torch.randn(3, *A.domain_shape).double(), torch.randn(3, *A.range_shape).double()
@@ -220,7 +219,7 @@ def test_the_command_writes_an_image_a_report_and_a_figure(stack, capsys, tmp_pa
 
 
 def test_an_interruption_keeps_the_finished_slices(stack, monkeypatch):
-    monkeypatch.setattr("drip_odl.tomography.reconstruction._PIXELS_PER_PASS", 2 * 32**2)
+    monkeypatch.setattr("drip_odl.tomography.stack.PIXELS_PER_PASS", 2 * 32**2)
     main([*stack, "--out", "whole.npy"])
     write = volume_file.write_slices
 

@@ -166,7 +166,7 @@ def curved():
 
 def volume():
     space = odl.uniform_discr([-1] * 3, [1] * 3, (4, 4, 4), dtype="float32")
-    return tomo.RayTransform(space, tomo.parallel_beam_geometry(space), impl="astra_cpu")
+    return tomo.RayTransform(space, tomo.cone_beam_geometry(space, 5, 5), impl="astra_cpu")
 
 
 @pytest.mark.parametrize(
@@ -183,7 +183,9 @@ def volume():
         (lambda: parallel(grid(shape=(12, 20))), "square pixels"),
         (lambda: parallel(angles=(0, 180, 5)), "degrees"),
         (curved, "flat detector"),
-        (volume, "3D"),
+        pytest.param(
+            volume, "needs a GPU", marks=pytest.mark.skipif(astra.use_cuda(), reason="a GPU")
+        ),
         (lambda: tomo.RayTransform(grid(), parallel().geometry, impl="skimage"), "astra_cpu"),
         (lambda: Holder(parallel(detector=(-1, 2, 18))), "shifted"),
     ],

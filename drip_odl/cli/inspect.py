@@ -22,7 +22,7 @@ def described(scan: dict[str, Any]) -> list[str]:
         return [*lines, f"Geometry: the operator in {scan['operator']}", *scan["notes"]]
     unit = {"mm": " mm", "bin": " bins"}.get(scan["length_unit"], "")
     beam = "Geometry: {beam} beam, {first_angle_deg:g}° to {last_angle_deg:g}°".format_map(scan)
-    if scan["beam"] == "fan":
+    if scan["beam"] != "parallel":
         beam += (
             f", source {scan['source_distance']:g}{unit} and detector "
             f"{scan.get('detector_distance', 0):g}{unit} from the axis"

@@ -41,7 +41,11 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
     try:
         # Imported only now, since torch and ODL take seconds to load.
         module = "train" if isinstance(options, Train) else type(options).__name__.lower()
-        importlib.import_module(f"drip_odl.cli.{module}").run(options)
+        team = importlib.import_module("drip_odl.team")
+        with team.joined():
+            importlib.import_module("drip_odl.cli.console").console.quiet = not team.leads()
+            if team.leads() or isinstance(options, Train | Reconstruct):
+                importlib.import_module(f"drip_odl.cli.{module}").run(options)
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
     except MemoryError:

@@ -1,14 +1,17 @@
 """`drip-odl reconstruct`."""
 
 import json
+import threading
 import time
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import filelock
 from rich.progress import MofNCompleteColumn, Progress
 
+from drip_odl import team
 from drip_odl.cli import volume_file
 from drip_odl.cli.console import console, say
 from drip_odl.cli.inspect import described
@@ -20,12 +23,11 @@ from drip_odl.errors import InputError, blame
 from drip_odl.files import write_atomically
 from drip_odl.reports.scan_figure import scan_png
 from drip_odl.scans.reading import read_scan
-from drip_odl.scans.scan import chosen_slices
-from drip_odl.tomography.reconstruction import (
-    ScanReconstruction,
-    ScanResult,
-    with_slices,
-)
+from drip_odl.tomography.job import Job
+from drip_odl.tomography.reconstruction import Plan, plan, report_of
+from drip_odl.tomography.result import ScanResult, with_slices
+from drip_odl.tomography.sharing import shared_blocks
+from drip_odl.training.model_file import load
 
 _SAVE_SECONDS = 2
 _FREE_TO_CHANGE = ("scan", "out", "overwrite", "resume", "device")
@@ -49,20 +51,16 @@ def run(options: Reconstruct) -> None:
     final, partial = _Files.named(options.out), _Files.named(options.out, ".partial")
     _check_output(options, final, partial)
     device, scan = choose_device(options.device), read_scan(options.scan, **asdict(options.reading))
-    slices = chosen_slices(scan, options.slices)
     say(*described(scan.summary()))
+    choices = (options.size, options.method, options.tv_weight, options.corrections)
     with console.status("Calibrating"):
-        work = ScanReconstruction(
-            scan,
-            options.model,
-            options.size,
-            options.method,
-            options.corrections,
-            options.tv_weight,
-            device,
-        )
+        work = plan(Job(scan, load(options.model), *choices, device), options.slices)
+    if not team.leads():
+        _help(work)
+        return
+    options = replace(options, model=Path(options.model).name)  # reports hold no folder names
     asked = {name: value for name, value in asdict(options).items() if name not in _FREE_TO_CHANGE}
-    report = work.report() | {
+    report = report_of(work, options.model) | {
         "options": json.loads(json.dumps(asked, default=lambda path: path.name))
     }
     options.out.parent.mkdir(parents=True, exist_ok=True)
@@ -70,7 +68,7 @@ def run(options: Reconstruct) -> None:
     try:
         with lock:
             _check_output(options, final, partial)  # another run may have ended meanwhile
-            report = _fill(partial, work, slices, report, options.resume)
+            report = _fill(partial, work, report, options.resume)
             for source, target in zip(partial, final, strict=True):
                 source.replace(target)
             Path(lock.lock_file).unlink()
@@ -101,12 +99,10 @@ def _check_output(options: Reconstruct, final: _Files, partial: _Files) -> None:
         )
 
 
-def _fill(
-    files: _Files, work: ScanReconstruction, slices: range, report: dict[str, Any], resume: bool
-) -> dict[str, Any]:
+def _fill(files: _Files, work: Plan, report: dict[str, Any], resume: bool) -> dict[str, Any]:
     """The report lists only slices that are on disk, so a kill at any time loses none of them."""
     rows = _finished_rows(files, report) if resume else []
-    shown, saved = slices[len(slices) // 2], time.monotonic()
+    slices, saved = work.slices, time.monotonic()
 
     def save() -> dict[str, Any]:
         whole = with_slices(report, rows) | {"complete": len(rows) == len(slices)}
@@ -114,23 +110,25 @@ def _fill(
         return whole
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with stop_requests(len(slices) > 1) as stop, Progress(*columns, console=console) as bar:
+    with (
+        stop_requests(len(slices) > work.slices_per_pass) as stop,
+        Progress(*columns, console=console) as bar,
+    ):
         task = bar.add_task("Slices", total=len(slices), completed=len(rows))
         try:
-            for block in work.blocks(slices[len(rows) :], detailed=(shown,)):
-                assert block.report is not None
+            for block in _blocks(work, len(rows), stop):
                 if not rows:
                     files.report.unlink(missing_ok=True)
                     shape = work.shape if len(slices) == 1 else (len(slices), *work.shape)
                     volume_file.create(files.image, shape)
                 volume_file.write_slices(files.image, len(rows), block.image.cpu().numpy())
-                _draw(files.figure, block, shown, report)
+                _draw(files.figure, block, _shown(work), report)
                 rows += block.report["slices"]
                 bar.update(task, completed=len(rows))
-                if stop.is_set() and len(rows) < len(slices):
-                    raise KeyboardInterrupt
                 if time.monotonic() - saved > _SAVE_SECONDS:
                     saved, _ = time.monotonic(), save()
+            if len(rows) < len(slices):
+                raise KeyboardInterrupt
         except (KeyboardInterrupt, InputError, OSError) as error:
             if not rows:
                 raise
@@ -140,6 +138,21 @@ def _fill(
                 raise KeyboardInterrupt(f"{kept} Add --resume to go on.") from None
             raise InputError(f"{error} {kept}") from error
     return save()
+
+
+def _shown(work: Plan) -> int:
+    return work.slices[len(work.slices) // 2]
+
+
+def _blocks(work: Plan, finished: int, stop: threading.Event) -> Iterator[ScanResult]:
+    finished = int(team.greatest(finished)[0])
+    return shared_blocks(work, work.slices[finished:], (_shown(work),), stop.is_set)
+
+
+def _help(work: Plan) -> None:
+    """Compute this process's share of the slices for the first one."""
+    with stop_requests() as stop:
+        list(_blocks(work, 0, stop))
 
 
 def _finished_rows(files: _Files, report: dict[str, Any]) -> list[dict[str, Any]]:
@@ -159,7 +172,6 @@ def _finished_rows(files: _Files, report: dict[str, Any]) -> list[dict[str, Any]
 
 
 def _draw(path: Path, block: ScanResult, shown: int, report: dict[str, Any]) -> None:
-    assert block.report is not None
     for place, row in enumerate(block.report["slices"]):
         if row["slice"] != shown:
             continue

@@ -5,9 +5,9 @@ import time
 from dataclasses import asdict, replace
 from pathlib import Path
 
-import torch
 from rich import progress
 
+from drip_odl import team
 from drip_odl.cli.checkpoint import Checkpoint, write_checkpoint
 from drip_odl.cli.compare import write_report
 from drip_odl.cli.console import console
@@ -21,7 +21,6 @@ from drip_odl.cli.output_folder import (
 )
 from drip_odl.cli.stopping import stop_requests
 from drip_odl.cli.training_task import first_model, initial_name, training_task
-from drip_odl.models.catalogue import MODELS
 from drip_odl.training.loop import Trainer
 from drip_odl.training.model_file import MODEL_FILE, save
 
@@ -47,13 +46,16 @@ def run(options: Train) -> None:
         checkpoint.restore(trainer)
         if trainer.progress >= 1 and (folder / (REPORT_FILE if setting else MODEL_FILE)).exists():
             console.print(f"The run in {folder} is finished. Raise its budget to train it further.")
-            return
+            return None
     console.print(
         f"Training {model.name} on {images.description}: {len(images.train)} images, "
         f"{task.title}, on {task.device}",
         soft_wrap=True,
     )
     try:
+        if not team.leads():
+            _train(trainer, options, folder)
+            return
         with claimed(folder, fresh=checkpoint is None):
             _train(trainer, options, folder)
             best = trainer.best_model()
@@ -77,7 +79,8 @@ def run(options: Train) -> None:
 
 def _train(trainer: Trainer, options: Train, folder: Path) -> None:
     def checkpoint() -> float:
-        write_checkpoint(folder / CHECKPOINT_FILE, trainer, options)
+        if team.leads():
+            write_checkpoint(folder / CHECKPOINT_FILE, trainer, options)
         return time.monotonic()
 
     bar = progress.Progress(
@@ -97,7 +100,8 @@ def _train(trainer: Trainer, options: Train, folder: Path) -> None:
             if len(history.validations) > reported:
                 reported, latest = len(history.validations), history.validations[-1]
                 console.print(f"Step {latest['step']}: {latest['psnr']:.2f} dB on validation")
-            if stop.is_set():
+            if team.greatest(stop.is_set())[0]:
+                stop.set()
                 break
             if time.monotonic() - saved > CHECKPOINT_SECONDS:
                 saved = checkpoint()

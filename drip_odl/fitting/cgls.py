@@ -10,6 +10,8 @@ from drip_odl.fitting.preconditioners import Eigenbasis, FourierBasis, precondit
 from drip_odl.linear.linear_map import LinearMap
 
 MAX_STEPS = 20_000
+_INNER_TOLERANCE = 0.3  # a bound, which CGLS beats by far
+_USEFUL_SLOPE = 0.2
 _FLOAT32_ERROR = 5e-9  # rounding moves the answer by up to about this times ‖A‖²/α
 
 
@@ -23,6 +25,13 @@ def cgls(
     start: Tensor | None = None,
 ) -> Tensor:
     """argmin ‖scale · (Ax − data)‖² + α‖x − prior‖² per row, to a relative error of `tolerance`."""
+    if A.slice_map is not None:
+        each = [None if v is None else v.flatten(0, 1) for v in (scale, start)]
+        alphas = alpha.repeat_interleave(data.shape[1])
+        slices = cgls(
+            A.slice_map, data.flatten(0, 1), prior.flatten(0, 1), alphas, tolerance, *each
+        )
+        return slices.reshape(prior.shape)
     mean_weight: Tensor | float = 1.0
     if scale is not None:
         peak = or_one(scale.flatten(1).amax(1))
@@ -40,6 +49,10 @@ def cgls(
         return prior + A.T(structure.dual(data - A(prior), alpha))
 
     def precondition(gradient: Tensor) -> Tensor:
+        if A.stand_in is not None:
+            return cgls(
+                A.stand_in, torch.zeros_like(data), gradient, alpha, _INNER_TOLERANCE, scale
+            )
         if isinstance(structure, Eigenbasis | FourierBasis):
             return gradient - A.T(structure.dual(A(gradient), alpha / mean_weight))
         return gradient if structure is None else structure(gradient, alpha / mean_weight)
@@ -52,7 +65,7 @@ def cgls(
     residual, centre = residual / spread(unit, residual), prior / unit
     rounding = 4 * torch.finfo(data.dtype).eps * A.norm
     change, direction = (start - prior) / unit, torch.zeros_like(prior)
-    previous = torch.ones_like(alpha)
+    previous, last_gradient = torch.ones_like(alpha), torch.zeros_like(prior)
     active = torch.ones_like(alpha, dtype=torch.bool)
     for _ in range(MAX_STEPS):
         gradient = A.T(weigh(residual)).addcmul_(spread(alpha, change), change, value=-1)
@@ -65,11 +78,17 @@ def cgls(
             return prior + unit * change
         scaled = precondition(gradient)
         current = _dot(gradient, scaled)
-        carry = torch.where(active, current / previous, 0)
-        direction, previous = scaled.addcmul(spread(carry, direction), direction), current
+        # Polak and Ribière's form, which tolerates a preconditioner that is itself a loose solve.
+        carry = torch.where(active, (current - _dot(last_gradient, scaled)) / previous, 0)
+        direction = scaled.addcmul(spread(carry.clamp(min=0), direction), direction)
+        previous, last_gradient = current, gradient
         projected = weigh(A(direction))
         curvature = _dot(projected, projected) + alpha * _dot(direction, direction)
-        step = torch.where(active, _dot(gradient, direction) / curvature, 0)
+        # From A alone, so that each step descends even if Aᵀ is only near the transpose. Such a
+        # gradient ends up promising a slope that is not there.
+        slope = _dot(residual, projected) - alpha * _dot(change, direction)
+        active &= slope > _USEFUL_SLOPE * _dot(gradient, direction)
+        step = torch.where(active, slope / curvature, 0)
         change.addcmul_(spread(step, change), direction)
         residual.addcmul_(spread(step, residual), projected, value=-1)
     raise InputError(

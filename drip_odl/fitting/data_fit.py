@@ -12,6 +12,8 @@ from drip_odl.fitting.per_sample import norms, spread
 from drip_odl.linear.linear_map import LinearMap
 
 TOLERANCE = 5e-4
+LOOSE_TOLERANCE = 2e-2
+"""For fits that a network goes on from: CGLS beats it tenfold, far below a network's error."""
 _MOST_REWEIGHTINGS = 2000
 
 
@@ -73,6 +75,7 @@ def measured_part(
     A: LinearMap, image: Tensor, alpha: Tensor, tolerance: float, term: DataTerm = SQUARES
 ) -> Tensor:
     """What a Tikhonov inversion with this α would return of the image's own data."""
+    A = A.stand_in or A
     return fit(A, A(image), torch.zeros_like(image), alpha, tolerance, term)
 
 

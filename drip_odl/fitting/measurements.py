@@ -11,6 +11,10 @@ from drip_odl.fitting.data_term import SQUARES, DataTerm, broadcast
 from drip_odl.fitting.per_sample import norms
 from drip_odl.fitting.result import FIT_MARGIN, Result
 from drip_odl.linear.linear_map import LinearMap, as_tensor, wrap
+from drip_odl.memory import require_memory
+
+_COPIES = 10  # of the images and the data, in a solver
+TOO_LARGE = "Use a smaller image, or fewer samples at once."
 
 
 def check_finite(values: Tensor, name: str) -> None:
@@ -37,6 +41,9 @@ class Measurements:
                 f"The data has shape {tuple(data.shape)}. Give (batch, channel, *{A.range_shape}) "
                 "with at least one sample; the channel axis, or both, may be left out."
             )
+        values = math.prod(leading) * (A.domain_size + A.range_size)
+        if not data.is_cuda:
+            require_memory(_COPIES * data.element_size() * values, "This problem", TOO_LARGE)
         if not 0 < A.gain < math.inf:
             raise InputError("The operator is zero or not finite. Check its values and geometry.")
         shape = (*(*leading, 1, 1)[:2], *A.range_shape)

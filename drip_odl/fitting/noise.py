@@ -56,8 +56,9 @@ def _estimate(given: Measurements) -> Tensor:
 def _read(given: Measurements, steps: int) -> tuple[Tensor, Tensor, Tensor]:
     """σ, whether it is noise and not image, and whether lower cutoffs would leave it alone."""
     data, scale = given.term.scaled(given.data).double(), given.term.scale
+    A = given.A.stand_in or given.A
     signal, white, cutoffs = data_spectrum(
-        given.A, data.flatten(0, 1), steps, None if scale is None else scale.flatten(0, 1)
+        A, data.flatten(0, 1), steps, None if scale is None else scale.flatten(0, 1)
     )
 
     def total(spectrum: Spectrum, cutoffs: Tensor, moment: int = 0) -> Tensor:
@@ -65,7 +66,7 @@ def _read(given: Measurements, steps: int) -> tuple[Tensor, Tensor, Tensor]:
         return rows.unflatten(0, data.shape[:2]).sum(1)
 
     # Zeros written into entries that the operator masks are not measurements of the noise.
-    blanks = given.term.measured(data == 0).flatten(2)[..., ~given.A.reached].sum(dim=(1, 2))
+    blanks = given.term.measured(data == 0).flatten(2)[..., ~A.reached].sum(dim=(1, 2))
     directions, squares = (
         (total(white, c) - blanks[:, None]).clamp(min=1e-9) for c in (cutoffs, cutoffs / 2)
     )

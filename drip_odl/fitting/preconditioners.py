@@ -3,6 +3,7 @@
 All tensors here are (n, *shape), with one α per row.
 """
 
+import math
 import weakref
 
 import torch
@@ -80,7 +81,11 @@ class Circulant:
     """The convolution nearest to AᵀA: a ramp-like filter for CT. It only approximates."""
 
     def __init__(self, A: LinearMap) -> None:
-        noise = white_noise(16, A.range_size).float().unflatten(1, A.range_shape)
+        noise = (
+            white_noise(max(1, 16 // math.prod(A.domain_shape[:-2])), A.range_size)
+            .float()
+            .unflatten(1, A.range_shape)
+        )
         power = torch.fft.rfft2(A.T(noise), norm="ortho").abs().square().flatten(0, -3).mean(0)
         # Without this floor, frequencies between the views are overweighted and CGLS slows down.
         self._power = converted(power + power.mean())
@@ -135,7 +140,9 @@ def preconditioner(A: LinearMap) -> Preconditioner:
         transfer_function = getattr(A.operator, "transfer_function", None)
         if transfer_function is not None:
             _found[A] = FourierBasis(transfer_function)
-        elif A.reached.sum() <= MAX_EIGENBASIS_SIZE:
+        elif A.stand_in or A.slice_map:  # those have the structure
+            _found[A] = None
+        elif A.reached.sum() <= MAX_EIGENBASIS_SIZE and A.has_true_transpose:
             _found[A] = Eigenbasis(A)
         elif len(A.domain_shape) >= 2 and min(A.domain_shape[-2:]) >= 8:
             _found[A] = Circulant(A)

@@ -15,7 +15,6 @@ import torch
 from odl.applications import tomo
 from torch import Tensor
 
-from drip_odl.linear.linear_map import LinearMap
 from drip_odl.linear.products import Product, chain, converted, matrix_product, scaling
 from drip_odl.linear.ray_geometry import RayGeometry, ray_geometry
 
@@ -25,7 +24,7 @@ _EDGE = 2  # columns of the half spectrum that the taps reach beyond either end
 _FAN_STEP = 0.7  # in pixels, between the parallel rays that a fan is interpolated from
 
 
-def gridded(ray: tomo.RayTransform) -> LinearMap:
+def gridded_product(ray: tomo.RayTransform) -> Product:
     geometry = ray_geometry(ray)
     angles, offsets = _lines(geometry)
     if geometry.parallel:
@@ -33,7 +32,7 @@ def gridded(ray: tomo.RayTransform) -> LinearMap:
         product = _parallel(geometry.shape, angles[:, 0], offsets[:, 0], step, geometry.bins)
     else:
         product = _fan(geometry.shape, angles, offsets)
-    return LinearMap(ray, chain(scaling(geometry.pixel_size), product))
+    return chain(scaling(geometry.pixel_size), product)
 
 
 def _lines(geometry: RayGeometry) -> tuple[np.ndarray, np.ndarray]:

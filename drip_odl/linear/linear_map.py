@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import odl
@@ -12,9 +12,10 @@ from torch import Tensor
 
 from drip_odl.errors import InputError, blame
 from drip_odl.linear.batched import BatchedOperator, LinearFunction, batch_space
-from drip_odl.linear.products import Product, white_noise
+from drip_odl.linear.products import Product, along_axis, white_noise
+from drip_odl.linear.rays import beyond_budget, is_ray_transform
 from drip_odl.linear.spaces import is_complex, real_shape
-from drip_odl.linear.translate import translate
+from drip_odl.linear.translate import Projector, factors, translate
 
 _POWER_STEPS = 30
 
@@ -37,8 +38,15 @@ class LinearMap:
     device, and can be differentiated any number of times.
     """
 
-    def __init__(self, operator: odl.Operator, product: Product, transposed: bool = False) -> None:
-        self.operator = operator
+    def __init__(
+        self,
+        operator: odl.Operator,
+        product: Product,
+        projector: Projector,
+        transposed: bool = False,
+    ) -> None:
+        self.operator, self.projector = operator, projector
+        self.slice_map: LinearMap | None = None  # if it applies one map to each slice of a volume
         self._product = product
         self._transposed = transposed
         spaces = (operator.domain, operator.range)
@@ -59,7 +67,7 @@ class LinearMap:
 
     @functools.cached_property
     def T(self) -> "LinearMap":
-        transpose = LinearMap(self.operator, self._product.T, not self._transposed)
+        transpose = LinearMap(self.operator, self._product.T, self.projector, not self._transposed)
         transpose.__dict__["T"] = self
         return transpose
 
@@ -89,8 +97,24 @@ class LinearMap:
         return tensor
 
     @functools.cached_property
+    def stand_in(self) -> "LinearMap | None":
+        """A much faster map with nearly these values, where ASTRA has to trace every ray."""
+        rays = [part for part in factors(self.operator) if is_ray_transform(part)]
+        flat = self.projector == "astra" and all(ray.domain.ndim == 2 for ray in rays)
+        return wrap(self, "fourier") if flat and any(map(beyond_budget, rays)) else None
+
+    @functools.cached_property
+    def has_true_transpose(self) -> bool:
+        """False with ASTRA's CUDA backprojector."""
+        x = white_noise(1, self.domain_size)
+        y = self._product.forward(x)
+        return math.isclose(y.square().sum(), (x * self._product.transpose(y)).sum(), rel_tol=1e-4)
+
+    @functools.cached_property
     def norm(self) -> float:
         """The largest singular value, by power iteration: a few percent too low at worst."""
+        if other := self.slice_map or self.stand_in:
+            return other.norm
         x, norm = 1 + white_noise(1, self.domain_size), 0.0
         for _ in range(_POWER_STEPS):
             y = self._product.forward(x / x.norm())
@@ -112,7 +136,11 @@ class LinearMap:
         return self._product.forward(white_noise(2, self.domain_size)).any(dim=0)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (getattr, (self.T, "T")) if self._transposed else (wrap, (self.operator,))
+        return (
+            (getattr, (self.T, "T"))
+            if self._transposed
+            else (wrap, (self.operator, self.projector))
+        )
 
     def __repr__(self) -> str:
         return (
@@ -120,10 +148,20 @@ class LinearMap:
         )
 
 
-def wrap(operator: odl.Operator | LinearMap) -> LinearMap:
-    """Any linear ODL operator as a batched, differentiable torch map with a true transpose."""
+def wrap(operator: odl.Operator | LinearMap, projector: Projector | None = None) -> LinearMap:
+    """Any linear ODL operator as a batched, differentiable torch map with a true transpose.
+
+    With `projector="fourier"`, 2D ray transforms go through the Fourier slice theorem. That is far
+    faster on large images, but only near ASTRA's values.
+    """
+    if projector not in (None, *get_args(Projector)):
+        raise InputError(f"projector must be 'astra' or 'fourier', not {projector!r}.")
     if isinstance(operator, LinearMap):
-        return operator
+        if projector in (None, operator.projector):
+            return operator
+        other = wrap(operator.operator, projector)
+        return other.T if operator._transposed else other
+    projector = projector or "astra"
     if not isinstance(operator, odl.Operator):
         raise InputError(
             f"Expected an ODL operator, not {type(operator).__name__}. "
@@ -134,4 +172,11 @@ def wrap(operator: odl.Operator | LinearMap) -> LinearMap:
             f"{type(operator).__name__} is not linear. If it is, pass linear=True to "
             "odl.Operator.__init__; else linearise it with operator.derivative(point)."
         )
-    return LinearMap(operator, translate(operator))
+    if type(operator) is odl.DiagonalOperator and len(set(map(id, operator.operators))) == 1:
+        each = wrap(operator.operators[0], projector)
+        volume = LinearMap(
+            operator, along_axis(each._product, len(operator.operators), 1), projector
+        )
+        volume.slice_map = each
+        return volume
+    return LinearMap(operator, translate(operator, projector), projector)

@@ -78,9 +78,11 @@ def _inner_ray_transforms(value: Any, seen: set[int]) -> Iterator[tomo.RayTransf
 def _check_inner_ray_transforms(operator: odl.Operator) -> None:
     """A ray transform inside a user's class runs as ODL runs it, so it cannot be corrected."""
     for ray in _inner_ray_transforms(operator, set()):
+        if ray.domain.ndim == 3:  # on the GPU, where ODL is right
+            continue
         ones = torch.ones(1, real_size(ray.domain), dtype=torch.float64)
         probe = ones + white_noise(1, ones.shape[1])
-        right = ray_product(ray).forward(probe)
+        right = ray_product(ray).forward(probe.reshape(-1, ray.domain.size)).reshape(1, -1)
         with blame("A RayTransform failed", "It needs a space with dtype='float32'."):
             found = to_row(tomo.RayTransform._call(ray, to_element(ray.domain, probe[0])))
         if (found - right).norm() > 10 * _TOLERANCE * right.norm():

@@ -106,6 +106,13 @@ def chain(left: Product, right: Product) -> Product:
     )
 
 
+def either(chosen: Callable[[Tensor], Product]) -> Product:
+    """One map, computed in whichever way suits the rows at hand."""
+    return Product(
+        lambda rows: chosen(rows).forward(rows), lambda rows: chosen(rows).transpose(rows)
+    )
+
+
 def along_axis(product: Product, before: int, after: int) -> Product:
     """`product` on the middle axis of arrays shaped (before, any, after)."""
 

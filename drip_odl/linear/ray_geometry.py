@@ -20,6 +20,11 @@ class RayGeometry:
     shape: tuple[int, int]
     pixel_size: float
 
+    @property
+    def entries_per_view(self) -> float:
+        """Of the system matrix, roughly."""
+        return 1.3 * self.bins * max(self.shape)
+
     def create_projector(self, views: slice = slice(None)) -> int:
         """The id of a new CPU projector of the kind that ODL uses. The caller deletes it."""
         kind, layout = (
@@ -32,7 +37,7 @@ class RayGeometry:
 def _check(ray: tomo.RayTransform) -> None:
     space, geometry = ray.domain, ray.geometry
     if space.ndim != 2:
-        raise InputError("3D ray transforms are not supported. Reconstruct slice by slice in 2D.")
+        raise InputError("The Fourier projector is for 2D ray transforms. Use projector='astra'.")
     if not ray.impl.lower().startswith("astra"):
         raise InputError(
             f"The ray transform uses {ray.impl!r}, whose backprojector is not its transpose. "

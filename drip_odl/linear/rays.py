@@ -4,8 +4,9 @@ import copyreg
 import functools
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import Any
 
 import astra
@@ -15,7 +16,8 @@ import torch
 from odl.applications import tomo
 from torch import Tensor
 
-from drip_odl.linear.products import Product, along_axis, chain, matrix_product, scaling
+from drip_odl.linear.cuda_rays import cuda_product
+from drip_odl.linear.products import Product, chain, either, matrix_product, scaling
 from drip_odl.linear.ray_geometry import RayGeometry, ray_geometry
 
 MATRIX_BUDGET_BYTES = 1.5 * 2**30
@@ -31,23 +33,24 @@ def is_ray_transform(operator: Any) -> bool:
     )
 
 
-def ray_product(ray: tomo.RayTransform) -> Product:
-    """The projection and its exact transpose, which ASTRA's CUDA backprojector is not."""
+def beyond_budget(ray: tomo.RayTransform) -> bool:
     geometry = ray_geometry(ray)
-    entries_per_view = 1.3 * geometry.bins * max(geometry.shape)
-    entries = entries_per_view * len(geometry.vectors)
-    matrix = functools.cache(
-        lambda: matrix_product(
-            _system_matrix(geometry, math.ceil(_ENTRIES_PER_PIECE / entries_per_view))
-        )
+    return (
+        geometry.entries_per_view * len(geometry.vectors) * _BYTES_PER_ENTRY > MATRIX_BUDGET_BYTES
     )
-    if entries <= _ENTRIES_PER_PIECE:
-        product = matrix()
-    else:
-        product = chain(scaling(geometry.pixel_size), _projector_product(geometry))
-        if entries * _BYTES_PER_ENTRY <= MATRIX_BUDGET_BYTES:
-            product = _until_it_pays(product, matrix)
-    return along_axis(product, 2 if ray.domain.is_complex else 1, 1)
+
+
+def ray_product(ray: tomo.RayTransform) -> Product:
+    """The matrix is preferred on a GPU too, as ASTRA's CUDA backprojector is not the transpose."""
+    geometry = ray_geometry(ray)
+    matrix = functools.cache(lambda: matrix_product(_system_matrix(geometry)))
+    if geometry.entries_per_view * len(geometry.vectors) <= _ENTRIES_PER_PIECE:
+        return matrix()
+    projector = chain(scaling(geometry.pixel_size), _projector_product(geometry))
+    if not beyond_budget(ray):
+        return _until_it_pays(projector, matrix)
+    on_gpu = cuda_product(ray) if astra.use_cuda() else projector
+    return either(lambda rows: on_gpu if rows.is_cuda else projector)
 
 
 def _until_it_pays(projector: Product, matrix: Callable[[], Product]) -> Product:
@@ -61,14 +64,12 @@ def _until_it_pays(projector: Product, matrix: Callable[[], Product]) -> Product
         projections += len(rows) if plain else math.inf
         return projector if projections <= _PROJECTIONS_PER_BUILD else matrix()
 
-    return Product(
-        lambda rows: chosen(rows).forward(rows), lambda rows: chosen(rows).transpose(rows)
-    )
+    return either(chosen)
 
 
-def _system_matrix(geometry: RayGeometry, views_per_piece: int) -> scipy.sparse.csr_matrix:
+def _system_matrix(geometry: RayGeometry) -> scipy.sparse.csr_matrix:
     """Built in pieces, since ASTRA's own copies take several times the final memory."""
-    pieces = []
+    pieces, views_per_piece = [], math.ceil(_ENTRIES_PER_PIECE / geometry.entries_per_view)
     for first in range(0, len(geometry.vectors), views_per_piece):
         projector = geometry.create_projector(slice(first, first + views_per_piece))
         matrix = astra.projector.matrix(projector)
@@ -81,16 +82,31 @@ def _system_matrix(geometry: RayGeometry, views_per_piece: int) -> scipy.sparse.
 
 
 def _projector_product(geometry: RayGeometry) -> Product:
-    identifier = geometry.create_projector()
-    projector = astra.OpTomo(identifier)
-    weakref.finalize(projector, astra.projector.delete, identifier)
+    """Each thread takes some of the views, so that a single image is shared out too."""
+    views = len(geometry.vectors)
+    edges = np.linspace(0, views, min(views, torch.get_num_threads()) + 1).astype(int)
+    identifiers = [geometry.create_projector(slice(*part)) for part in pairwise(edges)]
+    projectors = [astra.OpTomo(identifier) for identifier in identifiers]
+    weakref.finalize(projectors[0], astra.projector.delete, identifiers)
 
-    def apply(function: Callable[[np.ndarray], np.ndarray], rows: Tensor) -> Tensor:
-        samples = rows.to("cpu", torch.float32).contiguous().numpy()
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            return torch.from_numpy(np.stack(list(pool.map(function, samples)))).flatten(1).to(rows)
+    def each(
+        function: Callable[[Any, np.ndarray], np.ndarray], parts: Sequence[Tensor]
+    ) -> list[Tensor]:
+        def apply(projector: Any, rows: Tensor) -> Tensor:
+            samples = rows.to("cpu", torch.float32).contiguous().numpy()
+            return torch.from_numpy(np.stack([function(projector, s) for s in samples])).flatten(1)
 
-    return Product(functools.partial(apply, projector.FP), functools.partial(apply, projector.BP))
+        with ThreadPoolExecutor(len(projectors)) as pool:
+            return list(pool.map(apply, projectors, parts))
+
+    def forward(rows: Tensor) -> Tensor:
+        return torch.cat(each(astra.OpTomo.FP, [rows] * len(projectors)), dim=1).to(rows)
+
+    def transpose(rows: Tensor) -> Tensor:
+        parts = rows.tensor_split((edges[1:-1] * geometry.bins).tolist(), dim=1)
+        return functools.reduce(torch.add, each(astra.OpTomo.BP, parts)).to(rows)
+
+    return Product(forward, transpose)
 
 
 def _reduce_ray_transform(ray: tomo.RayTransform) -> tuple[Any, ...]:

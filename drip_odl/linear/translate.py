@@ -2,7 +2,7 @@
 
 import math
 from numbers import Complex
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import odl
@@ -10,6 +10,7 @@ import scipy.sparse
 import torch
 
 from drip_odl.linear.fourier import FOURIER_TRANSFORMS, fourier_product
+from drip_odl.linear.gridding import gridded_product
 from drip_odl.linear.opaque import opaque_product
 from drip_odl.linear.products import (
     Product,
@@ -22,6 +23,9 @@ from drip_odl.linear.products import (
 )
 from drip_odl.linear.rays import is_ray_transform, ray_product
 from drip_odl.linear.spaces import is_complex, real_size, to_complex, to_row
+from drip_odl.linear.volumes import volume_product
+
+Projector = Literal["astra", "fourier"]
 
 
 def factors(operator: odl.Operator) -> list[odl.Operator]:
@@ -42,23 +46,23 @@ def factors(operator: odl.Operator) -> list[odl.Operator]:
     return factors(parts[0]) + factors(parts[1])
 
 
-def translate(operator: odl.Operator) -> Product:
-    product, *rest = map(_translate_factor, factors(operator))
+def translate(operator: odl.Operator, projector: Projector) -> Product:
+    product, *rest = (_translate_factor(part, projector) for part in factors(operator))
     for inner in rest:
         product = chain(product, inner)
     return product
 
 
-def _translate_factor(operator: odl.Operator) -> Product:
+def _translate_factor(operator: odl.Operator, projector: Projector) -> Product:
     # Types are matched exactly, since a subclass may compute something else.
     match type(operator):
         case odl.OperatorSum:
-            terms = [(0, 0, translate(term)) for term in (operator.left, operator.right)]
+            terms = [(0, 0, translate(term, projector)) for term in (operator.left, operator.right)]
             return blocks(terms, [real_size(operator.range)], [real_size(operator.domain)])
         case odl.BroadcastOperator | odl.ReductionOperator:
-            return _block_matrix(operator.prod_op)
+            return _block_matrix(operator.prod_op, projector)
         case odl.ProductSpaceOperator | odl.DiagonalOperator:
-            return _block_matrix(operator)
+            return _block_matrix(operator, projector)
         case odl.ScalingOperator | odl.IdentityOperator:
             return _multiplication(operator, operator.scalar)
         case odl.MultiplyOperator if operator.domain == operator.range:
@@ -68,17 +72,26 @@ def _translate_factor(operator: odl.Operator) -> Product:
     if isinstance(operator, FOURIER_TRANSFORMS):
         return fourier_product(operator)
     if is_ray_transform(operator):
-        return ray_product(operator)
+        return _rays(operator, projector)
     if type(operator).__name__ == "RayBackProjection":  # a local class, so it has no import
         weight = operator.domain.weighting.const / operator.range.weighting.const
-        return chain(scaling(float(weight)), ray_product(operator.adjoint).T)
+        return chain(scaling(float(weight)), _rays(operator.adjoint, projector).T)
     return opaque_product(operator)
 
 
-def _block_matrix(operator: odl.ProductSpaceOperator) -> Product:
+def _rays(ray: odl.Operator, projector: Projector) -> Product:
+    if ray.domain.ndim == 3 and projector == "astra":
+        return volume_product(ray)
+    product = ray_product(ray) if projector == "astra" else gridded_product(ray)
+    return along_axis(product, 2 if ray.domain.is_complex else 1, 1)
+
+
+def _block_matrix(operator: odl.ProductSpaceOperator, projector: Projector) -> Product:
     grid = operator.ops
+    distinct = {id(block): block for block in grid.data}
+    products = {key: translate(block, projector) for key, block in distinct.items()}
     entries = [
-        (int(row), int(column), translate(block))
+        (int(row), int(column), products[id(block)])
         for row, column, block in zip(grid.row, grid.col, grid.data, strict=True)
     ]
     heights, widths = (

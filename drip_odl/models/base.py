@@ -9,18 +9,20 @@ import torch
 from torch import Tensor, nn
 
 from drip_odl.errors import InputError
-from drip_odl.fitting.data_fit import measured_part
+from drip_odl.fitting.data_fit import LOOSE_TOLERANCE, measured_part
 from drip_odl.fitting.data_term import DataTerm
-from drip_odl.fitting.measurements import Measurements
+from drip_odl.fitting.measurements import TOO_LARGE, Measurements
 from drip_odl.fitting.noise import noise_of
 from drip_odl.fitting.outliers import gross_outliers
 from drip_odl.fitting.projection import Distance, check_distance
 from drip_odl.fitting.result import Result
+from drip_odl.memory import require_memory
 from drip_odl.models.precision import network_precision
 from drip_odl.models.problem import Problem
 from drip_odl.models.request import Request
 
-_PIXELS_PER_PASS = 16 * 96**2  # more at once only leaves the CPU's cache
+BYTES_PER_PIXEL = 700  # at the peak of a reconstruction
+PIXELS_PER_PASS = 16 * 96**2  # more at once only leaves the CPU's cache
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,9 @@ class Model(nn.Module):
             raise InputError("max_residual determines α. Give alpha or max_residual, not both.")
         check_distance(distance)
         given, outliers = Measurements.of(A, b, weights, mask), None
+        if not given.data.is_cuda:
+            pixels = math.prod(given.image_shape[1:])
+            require_memory(BYTES_PER_PIXEL * pixels, f"A sample of {pixels:,} pixels", TOO_LARGE)
         alpha = None if alpha is None else given.per_sample(alpha, "alpha")
         start = None if start is None else given.images(start, "The start")
         bound = None if max_residual is None else given.per_sample(max_residual, "max_residual")
@@ -178,7 +183,7 @@ class Model(nn.Module):
                 f"(batch, {self.colours}, *{given.A.range_shape}), or one channel for grey."
             )
         self.to(given.data.device).eval()
-        samples = max(1, _PIXELS_PER_PASS // math.prod(given.image_shape[1:]))
+        samples = max(1, PIXELS_PER_PASS // math.prod(given.image_shape[1:]))
         parts = (slice(first, first + samples) for first in range(0, len(given.data), samples))
         passes = [self._pass(given.select(p), sigma[p], request.select(p)) for p in parts]
         return [None if each[0] is None else torch.cat(each) for each in zip(*passes, strict=True)]
@@ -193,7 +198,7 @@ class Model(nn.Module):
         assert data is not None
         term = replace(given.term, scale=scale)
         problem = Problem.of(
-            A, data, sigma * copies**0.5, self.colours, request.tolerance, term, coarse
+            A, data, sigma * copies**0.5, self.colours, LOOSE_TOLERANCE, term, coarse
         )
         prediction = self._solve(problem, request.in_model_units(problem, copies))
         # All-zero data has no brightness to scale by, and its image is zero.
@@ -203,7 +208,7 @@ class Model(nn.Module):
         weight, measured = problem.typical_scale.square(), None
         if request.split:
             alpha, squares = weight * problem.start_alpha, DataTerm(given.term.scale)
-            measured = measured_part(A, image, alpha, request.tolerance, squares)
+            measured = measured_part(A, image, alpha, LOOSE_TOLERANCE / 4, squares)
         if prediction.alpha is None or prediction.energy is None:
             return image, measured, None, None
         energy = prediction.energy * weight * problem.brightness.double().square() / copies

@@ -72,6 +72,7 @@ class DripModel(Model):
     def _solve(self, problem: Problem, request: Request) -> Prediction:
         with network_precision(problem.data.device):
             guide = self.guide(problem)
+        problem = replace(problem, tolerance=request.tolerance)
         if request.candidate is not None:
             assert request.alpha is not None
             action = self.action(replace(problem, pinned=request.candidate), guide, request.alpha)

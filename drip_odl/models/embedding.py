@@ -30,12 +30,14 @@ class Embedding(nn.Module):
         """Eᵀ image."""
         return image if self.rows is None else _mix(image, self.matrix())
 
-    def fit(self, problem: Problem, z: Tensor, alpha: Tensor) -> Tensor:
+    def fit(
+        self, problem: Problem, z: Tensor, alpha: Tensor, start: Tensor | None = None
+    ) -> Tensor:
         """The latent data fit (16). As EEᵀ = I, it is an image fit that leaves the rest of z."""
         if self.rows is None:
-            return problem.fit(z, alpha)
-        image = self(z)
-        return z + self.lift(problem.fit(image, alpha) - image)
+            return problem.fit(z, alpha, start)
+        image, start = self(z), None if start is None else self(start)
+        return z + self.lift(problem.fit(image, alpha, start) - image)
 
 
 def _mix(planes: Tensor, matrix: Tensor) -> Tensor:

@@ -63,7 +63,8 @@ class LeastAction:
         ahead, age = path, torch.zeros_like(self.alpha)
         for _ in range(iterations):
             swept = self._sweep(ahead, damping)
-            trial = [*swept, self.embedding.fit(self.problem, swept[-1], self.alpha)]
+            guess = (swept[-1] + path[-1] - path[-2]).detach()  # the last fit's correction
+            trial = [*swept, self.embedding.fit(self.problem, swept[-1], self.alpha, guess)]
             age = age + 1
             if energy is not None:
                 trial_energy = self.energy(trial)

@@ -93,11 +93,11 @@ class Problem:
         sums = planes.sum(tuple(range(1, planes.ndim)), dtype=torch.float64)
         return sums.reshape(len(self.data), -1).sum(1)
 
-    def fit(self, prior: Tensor, alpha: Tensor) -> Tensor:
+    def fit(self, prior: Tensor, alpha: Tensor, start: Tensor | None = None) -> Tensor:
         if self.pinned is not None:
             return self.pinned
-        centre = self.images(prior)
-        return self.planes(fit(self.A, self.data, centre, alpha, self.tolerance, self.term))
+        centre, first = self.images(prior), None if start is None else self.images(start)
+        return self.planes(fit(self.A, self.data, centre, alpha, self.tolerance, self.term, first))
 
     def misfit(self, planes: Tensor) -> Tensor:
         return self.term.misfit(self.A(self.images(planes)) - self.data)

@@ -24,7 +24,9 @@ def scan_png(
         axes.set(xticks=[], yticks=[], title=name)
     upper.colorbar(grey, ax=top, shrink=0.85, pad=0.01, label="Attenuation")
     left, right = lower.subplots(1, 2, width_ratios=(len(shown) - 1, 1))
-    errors = left.imshow(residual_over_sigma.cpu().numpy(), cmap="RdBu_r", vmin=-3, vmax=3, aspect="auto")
+    errors = left.imshow(
+        residual_over_sigma.cpu().numpy(), cmap="RdBu_r", vmin=-3, vmax=3, aspect="auto"
+    )
     left.set(title="Residual: the scan less the image's projections", xlabel="Bin", ylabel="View")
     lower.colorbar(errors, ax=left, shrink=0.85, pad=0.01, label="Times the scan's own error")
     limit = abs(white) / 2

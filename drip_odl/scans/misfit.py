@@ -46,13 +46,13 @@ def scan_misfit(scan: Sinograms, noise: np.ndarray, best_axis_bin: float, wide: 
     return Misfit(min(best, _PLAUSIBLE + _PER_DRIFT * drift), used)
 
 
-def operator_misfit(A: LinearMap, values: np.ndarray, noise: np.ndarray) -> Misfit:
-    """For one slice, from the data along the directions that a user's operator barely reaches."""
+def operator_misfit(A: LinearMap, values: np.ndarray, noise: float) -> Misfit:
+    """From the data along the directions that a user's operator barely reaches."""
     try:
-        total = float(estimate_noise(A, values[0]))
+        total = float(estimate_noise(A, values))
     except InputError:  # it reaches all of them
         return Misfit(0.0)
-    excess = max(0, total**2 - noise[0] ** 2) ** 0.5 / max(root_mean_square(values)[0], 1e-30)
+    excess = max(0, total**2 - noise**2) ** 0.5 / max(np.sqrt(np.mean(values**2)), 1e-30)
     return Misfit(min(float(excess), _PLAUSIBLE), float(excess))
 
 

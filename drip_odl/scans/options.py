@@ -22,6 +22,8 @@ class ScanOptions:
     """For a fan beam: from the source to the rotation axis, in the unit of --bin-size."""
     detector_distance: float | None = None
     """For a fan beam: from the rotation axis to the detector."""
+    cone_beam: bool = False
+    """With those distances, join the slices as a cone beam centred on the detector. Needs a GPU."""
     bin_size: float | None = None
     """The width of a detector pixel. The image is in attenuation per this length's unit."""
     field_of_view: float | None = None

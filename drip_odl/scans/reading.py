@@ -76,7 +76,15 @@ def _check(given: ScanOptions) -> None:
         value = getattr(given, name)
         if value is not None and not (0 <= value < math.inf and (value or name not in _POSITIVE)):
             raise InputError(f"{flag(name)} must be above zero, not {value}.")
-    geometric = ("arc_deg", "angles", *LENGTHS, "field_of_view", "keep_arc_deg", "keep_views")
+    geometric = (
+        "arc_deg",
+        "angles",
+        *LENGTHS,
+        "field_of_view",
+        "keep_arc_deg",
+        "keep_views",
+        "cone_beam",
+    )
     clashes = [("arc_deg", "angles"), ("counts", "line_integrals"), ("counts", "flats")]
     clashes += [("line_integrals", "flats"), *(("operator", name) for name in geometric)]
     for pair in clashes:
@@ -115,9 +123,9 @@ def _geometry(stored: Stored, given: ScanOptions, angles: np.ndarray) -> ScanGeo
     lengths = {n: getattr(given, n) for n in LENGTHS if getattr(given, n) is not None}
     fields = {"axis_bin": (bins - 1) / 2} | stored.geometry | lengths
     missing = [name for name in LENGTHS if name not in fields]
-    if missing and {"source_distance", "detector_distance"} & fields.keys():
+    if missing and (given.cone_beam or {"source_distance", "detector_distance"} & fields.keys()):
         raise InputError(
-            "A fan beam needs --source-distance, --detector-distance and --bin-size, all in one "
+            "A fan or cone needs --source-distance, --detector-distance and --bin-size, all in one "
             f"unit. Add {flag(missing[0])}."
         )
     geometry = ScanGeometry(angles, bins, **fields)

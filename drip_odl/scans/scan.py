@@ -37,6 +37,8 @@ class Scan:
     @property
     def sample(self) -> slice:
         """A few slices spread over the stack."""
+        if self.options.cone_beam:  # only the middle row is a plane
+            return slice(self.slices // 2, self.slices // 2 + 1)
         step = math.ceil(self.slices / _SAMPLED_SLICES)
         return slice((self.slices - 1) % step // 2, self.slices, step)
 
@@ -56,7 +58,9 @@ class Scan:
         if self.options.operator:
             return found | {"operator": Path(self.options.operator).name}
         return found | {
-            "beam": "fan" if geometry.source_distance else "parallel",
+            "beam": ("cone" if self.options.cone_beam else "fan")
+            if geometry.source_distance
+            else "parallel",
             "first_angle_deg": float(geometry.angles_deg[0]),
             "last_angle_deg": float(geometry.angles_deg[-1]),
             "length_unit": self.unit,

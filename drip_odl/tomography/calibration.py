@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from drip_odl.errors import InputError
-from drip_odl.linear.linear_map import wrap
+from drip_odl.linear.linear_map import LinearMap, wrap
 from drip_odl.linear.operator_file import load_operator
-from drip_odl.models.base import Model
 from drip_odl.scans.air import overhang
 from drip_odl.scans.axis import Axis, find_axis
 from drip_odl.scans.cleaning import Cleaned, clean
@@ -19,6 +18,7 @@ from drip_odl.scans.misfit import Misfit, operator_misfit, root_mean_square, sca
 from drip_odl.scans.options import Corrections
 from drip_odl.scans.scan import Scan
 from drip_odl.tomography.hardening import Hardening, find_hardening
+from drip_odl.tomography.job import Job
 from drip_odl.tomography.levels import Level, OwnLevel
 from drip_odl.tomography.pyramid import Errors, Pyramid
 
@@ -35,18 +35,17 @@ class Calibration:
     record: dict[str, Any]
 
 
-def calibrate(
-    scan: Scan, size: int | None, model: Model, corrections: Corrections, device: str
-) -> Calibration:
+def calibrate(job: Job, A: LinearMap | None = None) -> Calibration:
     """On slices from all over the stack, so that a slice's image does not depend on the choice."""
-    percent = corrections.misfit_percent
-    if percent is not None and not 0 <= percent <= 100:
-        raise InputError(f"--misfit-percent must lie in 0…100, not {percent}.")
-    sample = clean(scan, scan.sample, corrections)
-    if scan.options.operator:
-        found = _for_operator(scan, sample, size, model, corrections, device)
-    else:
-        found = _for_geometry(scan, sample, size or scan.size, model, corrections, device)
+    sample = clean(job.scan, job.scan.sample, job.corrections)
+    return with_misfit(
+        _for_geometry(job, sample) if A is None else _for_operator(job, sample, A), job
+    )
+
+
+def with_misfit(found: Calibration, job: Job) -> Calibration:
+    """With the user's misfit if there is one, and the misfit on record."""
+    percent = job.corrections.misfit_percent
     misfit = found.misfit if percent is None else replace(found.misfit, share=percent / 100)
     record = {
         "percent": 100 * misfit.share,
@@ -56,9 +55,8 @@ def calibrate(
     return replace(found, misfit=misfit, record=found.record | {"misfit": record})
 
 
-def _for_geometry(
-    scan: Scan, sample: Cleaned, size: int, model: Model, corrections: Corrections, device: str
-) -> Calibration:
+def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
+    scan, corrections = job.scan, job.corrections
     wide = corrections.wide_object == "on" or (
         corrections.wide_object == "auto" and overhang(sample.values, sample.noise) > _WIDE_FROM
     )
@@ -70,7 +68,7 @@ def _for_geometry(
     axis_bin, source = _axis_to_use(scan, found, corrections)
     everything = Sinograms(scan.geometry, sample.values).with_axis(axis_bin)
     one = replace(everything, values=values)
-    pyramid = Pyramid(model, _output_level(scan, everything, size, wide), wide, device)
+    pyramid = Pyramid(job.model, _output_level(scan, everything, job.side, wide), wide, job.device)
     misfit = Misfit(0.0) if blank else scan_misfit(one, noise, found.bin, wide)
     hardening = Hardening()
     if corrections.beam_hardening != "off" and not blank:
@@ -95,38 +93,41 @@ def _for_geometry(
     return Calibration(pyramid, hardening, misfit, record)
 
 
-def _for_operator(
-    scan: Scan,
-    sample: Cleaned,
-    size: int | None,
-    model: Model,
-    corrections: Corrections,
-    device: str,
-) -> Calibration:
-    if corrections.axis_bin is not None or "on" in (
-        corrections.wide_object,
-        corrections.beam_hardening,
-    ):
+def own_operator(job: Job) -> LinearMap | None:
+    scan, size, corrections = job.scan, job.size, job.corrections
+    if scan.options.operator is None:
+        return None
+    forced = "on" in (corrections.wide_object, corrections.beam_hardening)
+    if forced or corrections.axis_bin is not None:
         raise InputError(
             "--axis-bin, --wide-object and --beam-hardening need the scanner's geometry. Put it "
             "into your operator, or leave out --operator."
         )
-    path, shape = Path(scan.options.operator or ""), sample.values.shape[1:]
-    defaults = {"size": scan.size, "views": shape[0]}
+    path, defaults = (
+        Path(scan.options.operator),
+        {"size": scan.size, "views": scan.frames.length("views")},
+    )
     A = wrap(load_operator(path, {"size": size} if size else {}, defaults))
-    if A.range_shape != shape:
-        hint = transposed_hint(scan.frames) if A.range_shape == shape[::-1] else "Make them agree."
+    if size and A.domain_shape[-2:] != (size, size):
         raise InputError(
-            f"{path} gives data of shape {A.range_shape}, and the scan has {shape}. {hint}"
+            f"{path} takes images of shape {A.domain_shape}. Leave out --size, or define the "
+            "operator as a function of size."
         )
-    if len(A.domain_shape) != 2 or (size and A.domain_shape != (size, size)):
+    return A
+
+
+def _for_operator(job: Job, sample: Cleaned, A: LinearMap) -> Calibration:
+    scan, shape = job.scan, sample.values.shape[1:]
+    if A.range_shape != shape or len(A.domain_shape) != 2:
+        turned = A.range_shape == shape[::-1]
         raise InputError(
-            f"{path} takes images of shape {A.domain_shape}. Give it a 2D space, and leave out "
-            "--size unless the operator is a function of size."
+            f"The operator maps {A.domain_shape} to {A.range_shape}, and a slice of the scan has "
+            f"shape {shape}. " + (transposed_hint(scan.frames) if turned else "Make them agree.")
         )
     level = OwnLevel(scan.geometry, A.domain_shape[0], A.domain_shape[0], A=A)
-    misfit = operator_misfit(A, *sample.richest())
-    return Calibration(Pyramid(model, level, False, device), Hardening(), misfit, {})
+    values, noise = sample.richest()
+    misfit = operator_misfit(A, values[0], float(noise[0]))
+    return Calibration(Pyramid(job.model, level, False, job.device), Hardening(), misfit, {})
 
 
 def _axis_to_use(scan: Scan, found: Axis, corrections: Corrections) -> tuple[float, str]:

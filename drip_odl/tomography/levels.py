@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from drip_odl.fitting.preconditioners import approximately
-from drip_odl.linear.gridding import gridded
 from drip_odl.linear.linear_map import LinearMap, wrap
 from drip_odl.scans.geometry import ScanGeometry, Sinograms
 
@@ -51,7 +50,7 @@ class Level:
         """For the many products of a data fit."""
         A = self.exact
         small = A.range_size * self.side <= _MOST_TRACED_ENTRIES
-        return approximately(A if small else gridded(A.operator))
+        return approximately(A if small else wrap(A, "fourier"))
 
     def resampled(self, images: Tensor, source: "Level") -> Tensor:
         """(slices, 1, rows, columns) from the grid of `source` on this one."""

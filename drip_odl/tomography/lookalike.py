@@ -13,7 +13,8 @@ from drip_odl.scans.geometry import Sinograms
 from drip_odl.scans.misfit import root_mean_square
 from drip_odl.scans.options import Corrections
 from drip_odl.scans.scan import Scan
-from drip_odl.tomography.calibration import calibrate
+from drip_odl.tomography.calibration import calibrate, own_operator
+from drip_odl.tomography.job import Job
 from drip_odl.tomography.levels import Level, OwnLevel
 from drip_odl.tomography.pyramid import Errors
 from drip_odl.training.examples import Examples, OneOperator
@@ -28,7 +29,8 @@ def examples_like(
     scan: Scan, model: Model, size: int | None, data: Path | None
 ) -> tuple[Examples, tuple[float, float]]:
     """The examples, and the range of noise levels in percent that the scan's grids have."""
-    found = calibrate(scan, size, model, Corrections(), "cpu")
+    job = Job(scan, model, size)
+    found = calibrate(job, own_operator(job))
     values, noise = clean(scan, scan.sample, Corrections()).richest()
     signal, levels = root_mean_square(values), found.pyramid.levels
     errors = Errors(noise, found.misfit.share * signal)

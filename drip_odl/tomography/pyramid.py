@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drip_odl.fitting.data_fit import fit
+from drip_odl.fitting.data_fit import LOOSE_TOLERANCE, fit
 from drip_odl.fitting.measurements import Measurements
 from drip_odl.fitting.per_sample import or_one
 from drip_odl.models.base import Model
@@ -21,7 +21,6 @@ from drip_odl.scans.geometry import Sinograms
 from drip_odl.scans.wide_objects import continued
 from drip_odl.tomography.levels import Level, OwnLevel
 
-TOLERANCE = 2e-2
 _LEAST_ERROR = 1e-3  # of the data; the projectors differ by as much
 _COARSEST = 96  # to twice as many pixels
 _FINEST = 0.75  # pixels smaller than this share of a bin add nothing
@@ -77,7 +76,7 @@ class Pyramid:
                 torch.full_like(sigma, math.inf),  # the last fit keeps the bound
                 iterations=None if level is self.levels[0] else 1,
                 coarse=None if image is None else level.resampled(image, source),
-                tolerance=TOLERANCE,
+                tolerance=LOOSE_TOLERANCE,
             )
             image, source = self.model.run(given, sigma, request)[0], level
         assert image is not None
@@ -91,6 +90,6 @@ class Pyramid:
         level = replace(self.levels[0], geometry=wider.geometry)
         A, data = level.fast, as_data(level.data(wider.values), self.device)
         zero = data.new_zeros(len(data), 1, *A.domain_shape)
-        return fit(A, data, zero, data.new_full((len(data),), 1e-3 * A.norm**2), TOLERANCE).clamp(
-            min=0
-        )
+        return fit(
+            A, data, zero, data.new_full((len(data),), 1e-3 * A.norm**2), LOOSE_TOLERANCE
+        ).clamp(min=0)

@@ -7,6 +7,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from drip_odl.fitting.per_sample import select
 from drip_odl.fitting.preconditioners import preconditioner
 from drip_odl.images.dataset import ImageSets, evenly_spaced
 from drip_odl.images.simulate import augment, measure, with_spots
@@ -22,6 +23,10 @@ class Batch:
     data: Tensor
     sigma: Tensor
     coarse: Tensor | None = None  # as a coarser reconstruction would give; zero for none
+
+    def part(self, samples: slice) -> "Batch":
+        tensors = (self.truth[samples], self.data[samples], self.sigma[samples])
+        return Batch(self.A, *tensors, select(self.coarse, samples))
 
 
 class Examples(Protocol):

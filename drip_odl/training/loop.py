@@ -7,9 +7,12 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
+from drip_odl import team
 from drip_odl.errors import InputError
+from drip_odl.fitting.data_fit import LOOSE_TOLERANCE
 from drip_odl.images.metrics import psnr
 from drip_odl.images.simulate import log_uniform
 from drip_odl.models.base import Model
@@ -20,7 +23,6 @@ from drip_odl.training.loss import three_term_loss
 from drip_odl.training.optimizers import Optimizers
 from drip_odl.training.recipe import Recipe
 
-FIT_TOLERANCE = 2e-2  # a bound that CGLS beats about tenfold, and far below a network's error
 _VALIDATIONS = 6
 _MOST_OVERFLOWS = 20
 
@@ -47,6 +49,13 @@ class Trainer:
         self.images = examples.images
         self.device = torch.device(device)
         self.history = History()
+        self._network: nn.Module = model
+        if team.size() > 1:
+            if recipe.batch_size < team.size():
+                raise InputError(f"Give --batch-size {team.size()} or more: one image per process.")
+            self._network = DistributedDataParallel(
+                model, broadcast_buffers=False, find_unused_parameters=True
+            )
         self._optimizers = Optimizers(model, recipe)
         self._random_state = torch.Generator().manual_seed(recipe.seed).get_state()
         self._best = self._weights()
@@ -66,7 +75,7 @@ class Trainer:
         while self.progress < 1:
             began, before = time.perf_counter(), self.progress
             self.step()
-            self.history.seconds += time.perf_counter() - began
+            self._charge(began)
             if int(self.progress * _VALIDATIONS) > int(before * _VALIDATIONS):
                 self.validate()
             yield
@@ -86,16 +95,17 @@ class Trainer:
             torch.set_rng_state(self._random_state)
             levels = log_uniform(*recipe.noise_percent, recipe.batch_size) / 100
             batch = self.examples.batch(self._images().to(self.device), levels.to(self.device))
+            batch = batch.part(team.share(recipe.batch_size))
             problem = Problem.of(
                 batch.A,
                 batch.data,
                 batch.sigma,
                 self.model.colours,
-                FIT_TOLERANCE,
+                LOOSE_TOLERANCE,
                 coarse=batch.coarse,
             )
             with network_precision(self.device, self._bfloat16):
-                prediction = self.model.train()(problem, self.progress)
+                prediction = self._network.train()(problem, self.progress)
             self._random_state = torch.get_rng_state()
         loss = three_term_loss(
             problem,
@@ -104,6 +114,11 @@ class Trainer:
             recipe.residual_weight,
             recipe.similarity_weight,
         )
+        if team.size() > 1:
+            loss = loss * team.size() * len(batch.truth) / recipe.batch_size  # shares may differ
+            least, most = self.model.noise_range.tolist()
+            least, most = team.greatest(-least, most)
+            self.model.noise_range = self.model.noise_range.new_tensor([-least, most])
         finite = self._optimizers.step(loss, self.history.steps, self.progress, self.epochs)
         self._overflows = 0 if finite else self._overflows + 1
         if self._overflows >= _MOST_OVERFLOWS:
@@ -133,7 +148,11 @@ class Trainer:
             self._best = self._weights()
         if math.isfinite(score):
             self.history.validations.append({"step": self.history.steps, "psnr": score})
-        self.history.seconds += time.perf_counter() - began
+        self._charge(began)
+
+    def _charge(self, began: float) -> None:
+        """The processes keep one clock, so that they stay at the same stage of the schedule."""
+        self.history.seconds += team.greatest(time.perf_counter() - began)[0]
 
     def _weights(self) -> dict[str, Tensor]:
         return {name: value.clone() for name, value in self.model.state_dict().items()}

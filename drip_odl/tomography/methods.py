@@ -1,0 +1,68 @@
+"""Corrected slices to images, by a model, by TV or by FBP."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from drip_odl.classical.fbp import fbp
+from drip_odl.classical.tv import tv
+from drip_odl.fitting.data_fit import LOOSE_TOLERANCE, fit, measured_part
+from drip_odl.fitting.discrepancy import largest_fitting_alpha
+from drip_odl.fitting.per_sample import norms, or_one
+from drip_odl.linear.linear_map import LinearMap
+from drip_odl.models.problem import START_SPREAD, object_level
+from drip_odl.scans.geometry import Sinograms
+from drip_odl.scans.wide_objects import continued
+from drip_odl.tomography.calibration import Calibration
+from drip_odl.tomography.levels import OwnLevel
+from drip_odl.tomography.pyramid import Errors, Pyramid, as_data
+
+_SHARPENING_ALPHA = 3.0  # times the squared gain, for the fit after a change of grid
+_LEAST_ALPHA = 1e-5  # times ‖A‖²
+_TV_WEIGHT = 1.0  # times the gain and σ
+
+
+def learned(
+    calibration: Calibration, values: np.ndarray, errors: Errors, data: Tensor, bound: Tensor
+) -> Tensor:
+    """The model's image, then a data fit just close enough to keep within the bound."""
+    pyramid = calibration.pyramid
+    A = pyramid.output.fast
+    prior, last = pyramid.images(values, errors), pyramid.levels[-1]
+    alpha = torch.full_like(bound, _SHARPENING_ALPHA * A.gain**2)
+    # The fits use a faster projector than the check does, so they aim a little lower.
+    aim = 0.98 * bound if calibration.misfit.geometry_agrees else bound + math.inf
+    if last is not pyramid.output:
+        prior = pyramid.output.resampled(prior, last)
+    elif (norms(A(prior) - data) <= aim).all():
+        return prior
+    else:
+        alpha = alpha.where(norms(A(prior) - data) > aim, 1e6 * A.norm**2)
+
+    def solve(samples: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:
+        image = fit(A, data[samples], prior[samples], alpha, LOOSE_TOLERANCE / 10)
+        return (norms(A(image) - data[samples]) / aim[samples]).nan_to_num(), image
+
+    return largest_fitting_alpha(solve, alpha, _LEAST_ALPHA * A.norm**2)[1][0]
+
+
+def filtered(pyramid: Pyramid, values: np.ndarray) -> Tensor:
+    level = pyramid.output
+    if not isinstance(level, OwnLevel):
+        scan, wide = Sinograms(level.geometry, values), pyramid.wide
+        # The filter spreads each view beyond the detector, onto the image's corners.
+        scan = (continued(scan, level.extent) if wide else scan).within(1.42 * level.extent)
+        level, values = replace(level, geometry=scan.geometry), scan.values
+    return fbp(level.exact, as_data(level.data(values), pyramid.device)).image
+
+
+def by_tv(A: LinearMap, data: Tensor, sigma: Tensor, weight: float | None) -> Tensor:
+    return tv(A, data, weight or _TV_WEIGHT * A.gain * or_one(sigma)).image
+
+
+def measured(A: LinearMap, images: Tensor, sigma: Tensor) -> Tensor:
+    alpha = (or_one(sigma) / (START_SPREAD * object_level(images))).square()
+    return measured_part(A, images, alpha.clamp(min=_LEAST_ALPHA * A.norm**2), LOOSE_TOLERANCE)

@@ -1,0 +1,90 @@
+"""A scan whose slices are independent, a few at a time in constant memory."""
+
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from drip_odl.classical.fbp import has_fbp
+from drip_odl.fitting.per_sample import norms
+from drip_odl.models.base import PIXELS_PER_PASS
+from drip_odl.scans.cleaning import clean
+from drip_odl.scans.misfit import graininess, root_mean_square
+from drip_odl.tomography import methods
+from drip_odl.tomography.calibration import Calibration
+from drip_odl.tomography.job import Job
+from drip_odl.tomography.pyramid import Errors, as_data
+from drip_odl.tomography.result import ScanResult, allowed_residual, judged
+
+_VALUES_PER_READ = 2**23
+
+
+@dataclass(frozen=True)
+class Stack:
+    job: Job
+    calibration: Calibration
+    slices: range
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        level = self.calibration.pyramid.output
+        return tuple(side - 2 * level.margin for side in level.exact.domain_shape)
+
+    @property
+    def slices_per_pass(self) -> int:
+        return max(1, PIXELS_PER_PASS // self.calibration.pyramid.output.exact.domain_size)
+
+    def blocks(self, slices: range, detailed: Container[int] = ()) -> Iterator[ScanResult]:
+        """Slices in `detailed` also get their FBP, residual sinogram and measured part."""
+        scan, per_pass = self.job.scan, self.slices_per_pass
+        per_read = _VALUES_PER_READ // (scan.geometry.bins * len(scan.geometry.angles_deg))
+        per_read = per_pass * max(1, min(per_read, 16) // per_pass)
+        for read in (slices[first : first + per_read] for first in range(0, len(slices), per_read)):
+            cleaned = clean(scan, slice(read.start, read.stop, read.step), self.job.corrections)
+            for part in (slice(first, first + per_pass) for first in range(0, len(read), per_pass)):
+                pairs = zip(read[part], cleaned.notes[part], strict=True)
+                notes = [{"slice": index} | note for index, note in pairs]
+                wanted = any(index in detailed for index in read[part])
+                yield self._block(cleaned.values[part], cleaned.noise[part], notes, wanted)
+
+    @torch.no_grad()
+    def _block(
+        self, values: np.ndarray, noise: np.ndarray, notes: list[dict[str, Any]], detailed: bool
+    ) -> ScanResult:
+        job, pyramid = self.job, self.calibration.pyramid
+        level, hardening, misfit = (
+            pyramid.output,
+            self.calibration.hardening,
+            self.calibration.misfit,
+        )
+        values, noise = hardening.straightened(values), noise * hardening.noise_gain(values)
+        errors = Errors(noise, misfit.share * root_mean_square(values))
+        scan = level.data(values)
+        data, grain = as_data(scan, job.device), graininess(scan, noise)
+        sigma = errors.total(scan).hypot(torch.tensor(grain).float()).to(data)
+        bound = allowed_residual(data, sigma)
+        if job.method == "drip":
+            image = methods.learned(self.calibration, values, errors, data, bound)
+        elif job.method == "tv":
+            image = methods.by_tv(level.fast, data, sigma, job.tv_weight)
+        else:
+            image = methods.filtered(pyramid, values)
+        difference = data - level.exact(image)
+        for i, note in enumerate(notes):
+            note |= {"white_noise": noise[i], "misfit": errors.misfit[i], "graininess": grain[i]}
+        result = judged(self._cropped(image), norms(difference), bound, sigma, misfit, notes)
+        if not detailed:
+            return result
+        measured, fbp = self._cropped(methods.measured(level.fast, image, sigma)), None
+        if has_fbp(level.exact):
+            fbp = self._cropped(image if job.method == "fbp" else methods.filtered(pyramid, values))
+        parts = {"measured_part": measured, "prior_part": result.image - measured}
+        return replace(result, **parts, fbp=fbp, residual_sinogram=difference[:, 0])
+
+    def _cropped(self, images: Tensor) -> Tensor:
+        margin = self.calibration.pyramid.output.margin
+        inner = slice(margin, -margin or None)
+        return images[:, 0, inner, inner]

@@ -1,0 +1,165 @@
+"""Beyond the matrix budget, with an inexact backprojector, and in 3D."""
+
+import astra
+import numpy as np
+import odl
+import pytest
+import torch
+from drip_odl.operators import cone_beam, fan_beam, limited_angle
+from ellipses import noisy, picture, sinogram
+from helpers import arbitrary_model, dense, dense_fit, distance, failure, scan
+from odl.applications import tomo
+from torch.nn import functional
+
+from drip_odl import InputError, LinearMap, estimate_noise, fit_data, load, reconstruct_scan, wrap
+from drip_odl.linear import rays
+from drip_odl.linear.cuda_rays import cuda_product
+from drip_odl.linear.products import Product
+
+needs_gpu = pytest.mark.skipif(
+    not (torch.cuda.is_available() and astra.use_cuda()), reason="needs a GPU"
+)
+ALPHA = torch.tensor([0.3, 30.0], dtype=torch.float64)
+
+
+def exact_fit(A, b):
+    rows = b.flatten(1).double()
+    return dense_fit(dense(A), rows, rows.new_zeros(len(b), A.domain_size), ALPHA)
+
+
+@pytest.mark.parametrize("build", [limited_angle, fan_beam])
+def test_a_fit_without_the_matrix_is_exact_in_few_projections(build, monkeypatch):
+    reference = wrap(build(32, 24))
+    _, b, sigma = scan(reference)
+    monkeypatch.setattr(rays, "MATRIX_BUDGET_BYTES", 0)
+    monkeypatch.setattr(rays, "_ENTRIES_PER_PIECE", 1)
+    A = wrap(build(32, 24))
+    assert A.stand_in is not None
+    assert distance(fit_data(A, b, alpha=ALPHA).image.flatten(1), exact_fit(reference, b)) < 1e-3
+    assert distance(estimate_noise(A, b), sigma) < 0.15
+
+
+def test_the_matrix_is_built_only_once_it_pays(monkeypatch):
+    built, build = [], rays._system_matrix
+    monkeypatch.setattr(rays, "_ENTRIES_PER_PIECE", 5000)
+    monkeypatch.setattr(rays, "_system_matrix", lambda geometry: built.append(1) or build(geometry))
+    A, x = wrap(limited_angle(24, 15)), torch.rand(24, 24)
+    first = A.T(A(x))
+    assert not built
+    assert distance(A.T(A(x.expand(40, -1, -1)))[0], first) < 1e-5 and built == [1]
+
+
+def test_the_fit_and_the_guarantee_survive_an_inexact_backprojector():
+    A = wrap(limited_angle(24, 12))
+
+    def smeared(rows):
+        data = rows.unflatten(1, A.range_shape)
+        return A.T(data.lerp(functional.avg_pool1d(data, 3, 1, 1), 0.25)).flatten(1)
+
+    inexact = LinearMap(A.operator, Product(A._product.forward, smeared), "astra")
+    _, b, sigma = scan(A)
+    assert A.has_true_transpose and not inexact.has_true_transpose
+    assert distance(fit_data(inexact, b, alpha=ALPHA).image.flatten(1), exact_fit(A, b)) < 0.03
+    result = arbitrary_model("guided", 0.05).reconstruct(inexact, b, sigma)
+    assert ((A(result.image) - b).flatten(1).norm(dim=1) <= 1.05 * sigma * A.range_size**0.5).all()
+
+
+def test_a_parallel_beam_volume_in_odls_own_terms():
+    space = odl.uniform_discr([-5, -6, 0], [5, 6, 3], (10, 12, 3), dtype="float32")
+    angles = odl.nonuniform_partition(np.deg2rad([0, 40, 90]))
+    geometry = tomo.Parallel3dAxisGeometry(angles, odl.uniform_partition([-7, 0], [9, 3], (16, 3)))
+    A, x = wrap(tomo.RayTransform(space, geometry, impl="astra_cpu")), torch.rand(10, 12, 3)
+    assert distance(A(x)[0, 2:12], x.sum(1)) < 1e-5 and distance(A(x)[2, 1:13], x.sum(0)) < 1e-5
+    b = A(torch.rand(2, 1, 10, 12, 3))
+    assert distance(fit_data(A, b, alpha=ALPHA).image.flatten(1), exact_fit(A, b)) < 1e-3
+
+
+def test_a_stack_of_slices_shares_one_matrix_and_one_alpha():
+    ray = limited_angle(12, 5)
+    A, x = wrap(odl.DiagonalOperator(ray, 3)), torch.rand(2, 1, 3, 12, 12)
+    assert distance(A(x)[1, 0, 2], ray(x[1, 0, 2].numpy()).data) < 1e-5
+    assert distance(fit_data(A, A(x), alpha=ALPHA).image.flatten(1), exact_fit(A, A(x))) < 1e-3
+
+
+CROSSING = """
+import numpy as np
+import odl
+from drip_odl.operators import limited_angle
+
+ray = limited_angle(32, 20, pixel_size=1 / 16, bins=32)
+mixing = np.eye(5) * 0.8 + np.eye(5, k=1) * 0.2
+operator = odl.ProductSpaceOperator([[float(w) * ray if w else 0 for w in row] for row in mixing])
+"""
+
+
+def test_rays_that_cross_slices_get_one_fit(tmp_path):
+    zooms, mixing = np.linspace(0.6, 1, 5), np.eye(5) * 0.8 + np.eye(5, k=1) * 0.2
+    slices = np.stack([sinogram(np.arange(20) * 9, 32, zoom=zoom) for zoom in zooms])
+    np.save(tmp_path / "scan.npy", noisy(np.einsum("ij,jvb->vib", mixing, slices)))
+    (tmp_path / "mine.py").write_text(CROSSING)
+    options = {"operator": tmp_path / "mine.py", "layout": "views,slices,bins"}
+    result = reconstruct_scan(tmp_path / "scan.npy", **options)
+    assert result.fits.all()
+    assert distance(result.image, np.stack([picture(32, zoom=zoom) for zoom in zooms])) < 0.12
+
+
+def test_the_cone_beams_middle_plane_is_the_fan_beam(monkeypatch):
+    monkeypatch.setattr("drip_odl.linear.cuda_rays.astra", type("", (), {"use_cuda": lambda: True}))
+    options = {"size": (20, 24), "views": 7, "pixel_size": 0.5, "axis_bin": 11.2}
+    cone, fan = cone_beam(**options, slices=9), fan_beam(**options).geometry
+    angles, geometry = fan.angles, cone.geometry
+    assert cone.domain.shape == (9, 20, 24)
+    np.testing.assert_allclose(
+        geometry.src_position(angles)[:, 1:], fan.src_position(angles), atol=1e-9
+    )
+    above = geometry.det_point_position(angles, (3.0, 2.0))
+    np.testing.assert_allclose(
+        above, np.c_[[2] * 7, fan.det_point_position(angles, 3.0)], atol=1e-9
+    )
+
+
+def test_the_command_line_of_a_cone_beam(tmp_path, monkeypatch):
+    """In a rod, each row of a narrow cone sees what the fan does."""
+    values = sinogram(np.arange(30) * 12, 64, source=8, shift=2)
+    np.save(tmp_path / "scan.npy", noisy(np.stack([values] * 6, 1)))
+    options = {"arc_deg": 360, "source_distance": 8, "detector_distance": 0, "bin_size": 1 / 32}
+    if not astra.use_cuda():
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+        command = ["reconstruct", str(tmp_path / "scan.npy"), "--out", str(tmp_path / "x.npy")]
+        assert "needs a GPU" in failure(*command, *flags, "--cone-beam")
+        monkeypatch.setattr("drip_odl.tomography.reconstruction.require_astra_cuda", print)
+        monkeypatch.setattr(
+            "drip_odl.tomography.volume.cone_beam",
+            lambda *a, slices, detector_rows, **k: odl.DiagonalOperator(fan_beam(*a, **k), slices),
+        )
+    result = reconstruct_scan(tmp_path / "scan.npy", cone_beam=True, size=32, **options)
+    assert result.image.shape == (3, 32, 32) and distance(result.image[1], picture(32)) < 0.1
+
+
+def test_a_problem_beyond_memory_is_refused_with_its_need():
+    with pytest.raises(InputError, match=r"needs about [\d,.]+ GB"):
+        load("ct").reconstruct(limited_angle(200_000, 2, bins=8), torch.ones(2, 8))
+
+
+@needs_gpu
+@pytest.mark.parametrize("build", [limited_angle, fan_beam])
+def test_astras_cuda_projector_is_near_the_cpus(build):
+    ray = build((48, 64), 20, pixel_size=0.5, axis_bin=38.0)
+    A, gpu = wrap(ray), LinearMap(ray, cuda_product(ray), "astra")
+    truth, b, sigma = scan(A, 3)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        assert distance(gpu(truth.cuda() + 0).cpu(), A(truth)) < 0.02
+        assert distance(gpu.T(b.cuda() + 0).cpu(), A.T(b)) < 0.05
+    result = load("ct").reconstruct(gpu, b.cuda(), sigma)
+    assert result.fits.all()
+    assert distance(result.image.cpu(), load("ct").reconstruct(A, b, sigma).image) < 0.05
+
+
+@needs_gpu
+def test_a_cone_beam_on_the_gpu():
+    ray = cone_beam(32, 24, slices=8)
+    A, x = wrap(ray), torch.tensor(picture(32)).float().expand(8, -1, -1).contiguous()
+    assert distance(A(x.cuda()).cpu(), ray(x.numpy()).data) < 1e-4
+    b = A(x.cuda())
+    result = load("ct").reconstruct(A, b + 0.1 * torch.randn_like(b), 0.1)
+    assert result.fits.all() and distance(result.image.cpu(), x) < 0.15
