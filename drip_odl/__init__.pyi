@@ -1,3 +1,4 @@
+from . import sparse as sparse
 from .classical.fbp import fbp as fbp
 from .classical.tv import tv as tv
 from .errors import InputError as InputError

@@ -1,37 +1,63 @@
 """Measure the speed and memory targets, each beside its baseline in the same run."""
 
 import sys
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
 import tyro
 
-Part = Literal["projection", "training", "reconstruction", "help", "default-run", "claims", "photo"]
+Part = Literal[
+    "projection", "sizes", "training", "reconstruction", "large-reconstruction", "large", "help",
+    "default-run", "claims", "photo", "discs", "tooth", "chest", "scan-commands", "sparse",
+]  # fmt: skip
 
 
 def main(
     parts: tuple[Part, ...] = ("projection", "training", "reconstruction", "help"),
     model: tuple[Path, ...] = (),
+    device: Literal["cpu", "cuda"] = "cpu",
+    plot: Path | None = None,
 ) -> None:
     """Print the ratios, and fail if one misses its target. Run it on a quiet machine.
 
     Args:
-        parts: What to measure. default-run is the whole of train_tomo.py, and takes minutes.
-            claims checks the first model on the CT data in DRIP_ODL_DATA. photo deblurs 12
-            megapixels with it.
-        model: Models whose reconstruction is timed. Default: one trained here for 30 seconds.
+        parts: What to measure; docs/performance.md and docs/results.md say what each is. sizes
+            needs the benchmark extra, and adds its peers to training. claims, discs, tooth, chest
+            and scan-commands need the data in DRIP_ODL_DATA.
+        model: Models for reconstruction, claims and photo. Default: one trained for 30 seconds.
+        device: For sizes and training.
+        plot: A picture for sizes to draw.
     """
-    from benchmarks import claims, commands, projection, reconstruction, training_step
+    from benchmarks import (
+        claims,
+        commands,
+        large,
+        projection,
+        reconstruction,
+        scans,
+        sizes,
+        sparse,
+        training_step,
+    )
     from benchmarks.timing import report
 
     measurements = {
         "projection": projection.rows,
-        "training": training_step.rows,
+        "sizes": lambda: sizes.rows(device, plot),
+        "training": lambda: training_step.rows(device, all_peers="sizes" in parts),
         "reconstruction": lambda: reconstruction.rows(model),
+        "large-reconstruction": reconstruction.large_rows,
+        "large": large.rows,
         "help": commands.help_rows,
         "default-run": commands.default_run_rows,
         "photo": lambda: commands.photo_rows(model),
         "claims": lambda: claims.rows(model),
+        "discs": lambda: chain(scans.disc_rows(), scans.lettered_disc_rows()),
+        "tooth": scans.tooth_rows,
+        "chest": scans.chest_rows,
+        "scan-commands": scans.command_rows,
+        "sparse": sparse.rows,
     }
     sys.exit(0 if all([report(row) for part in parts for row in measurements[part]()]) else 1)  # noqa: C419
 

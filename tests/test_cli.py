@@ -42,7 +42,7 @@ def test_train_then_compare_on_another_geometry(capsys, tmp_path):
     assert [(row["noise_percent"], row["method"]) for row in first["results"]] == [
         (percent, method)
         for percent in (1, 5, 10)
-        for method in ("FBP", "TV (pdhg)", "TV (admm)", "guided")
+        for method in ("FBP", "TV (pdhg)", "TV (admm)", "Wavelet FISTA", "guided")
     ]
     assert all(f"{row['psnr']:.2f}" in printed for row in first["results"])
     assert first["results"][1]["psnr"] > first["results"][0]["psnr"]

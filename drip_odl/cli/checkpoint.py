@@ -11,6 +11,7 @@ from torch import Tensor
 from drip_odl.cli.options import Train
 from drip_odl.errors import InputError, flag
 from drip_odl.training import tensor_file
+from drip_odl.training.examples import ImageExamples
 from drip_odl.training.loop import Trainer
 
 _PATHS = {"data", "operator", "kernel", "like", "angles", "flats", "darks"}
@@ -32,6 +33,7 @@ class Checkpoint:
         return _merge(typed, Train(), self.record["options"])
 
     def restore(self, trainer: Trainer) -> None:
+        assert isinstance(trainer.examples, ImageExamples)
         pairs = zip(self.record["fingerprint"], trainer.examples.fingerprint(), strict=True)
         if not all(math.isclose(*pair, rel_tol=1e-4) for pair in pairs):
             raise InputError(
@@ -42,6 +44,7 @@ class Checkpoint:
 
 
 def write_checkpoint(path: Path, trainer: Trainer, options: Train) -> None:
+    assert isinstance(trainer.examples, ImageExamples)
     tensors, history = trainer.state()
     stored = json.dumps(asdict(options), default=_whole_path)
     record = {

@@ -20,7 +20,7 @@ from drip_odl.models.base import Model
 from drip_odl.reports.comparison import compare
 from drip_odl.reports.figure import comparison_png
 from drip_odl.reports.table import comparison_table, fit_verdicts
-from drip_odl.training.model_file import load
+from drip_odl.training.model_file import load_image_model
 
 REPORT_VERSION = 1
 
@@ -31,7 +31,7 @@ def run(options: Compare) -> None:
     if not options.noise_percent or not all(0 < level <= 100 for level in options.noise_percent):
         raise InputError("--noise-percent takes levels above 0 and at most 100.")
     folder = new_folder(options.out, "compare")
-    loaded = [load(path) for path in options.model]
+    loaded = [load_image_model(path) for path in options.model]
     names = [model.name for model in loaded]
     models = {
         name if names.count(name) == 1 else f"{name} {number}": model

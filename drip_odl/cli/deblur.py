@@ -14,7 +14,7 @@ from drip_odl.errors import InputError
 from drip_odl.files import write_atomically
 from drip_odl.images.photo_file import Photo
 from drip_odl.photos.restore import restore
-from drip_odl.training.model_file import load
+from drip_odl.training.model_file import load_image_model
 
 
 def run(options: Deblur) -> None:
@@ -25,7 +25,7 @@ def run(options: Deblur) -> None:
         raise InputError(f"{out} exists. Choose another --out, or add --overwrite.")
     if options.sigma is not None and not 0 <= options.sigma < math.inf:
         raise InputError(f"--sigma must be zero or more, not {options.sigma}.")
-    device, model = choose_device(options.device), load(options.model)
+    device, model = choose_device(options.device), load_image_model(options.model)
     record = blur_record(options.blur) or trained_blur(model.trained)
     if not record:
         raise InputError(

@@ -1,6 +1,7 @@
 """Parse the options, run the command, and turn failures into one line."""
 
 import importlib
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from drip_odl.cli.options import (
     Reproduce,
     Train,
     TrainDeblur,
+    TrainSparse,
 )
 from drip_odl.errors import InputError
 
@@ -23,6 +25,7 @@ _COMMANDS: dict[str, Any] = {
     "inspect": Inspect,
     "train": Train,
     "train-deblur": TrainDeblur,
+    "train-sparse": TrainSparse,
     "compare": Compare,
     "deblur": Deblur,
     "reproduce-paper": Reproduce,
@@ -40,12 +43,14 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
         options = tyro.cli(_COMMANDS[command], args=arguments, config=_STYLE)
     try:
         # Imported only now, since torch and ODL take seconds to load.
-        module = "train" if isinstance(options, Train) else type(options).__name__.lower()
+        module = re.sub(r"(?<=.)([A-Z])", r"_\1", type(options).__name__).lower()
+        module = "train" if isinstance(options, Train) else module
         team = importlib.import_module("drip_odl.team")
         with team.joined():
             importlib.import_module("drip_odl.cli.console").console.quiet = not team.leads()
-            if team.leads() or isinstance(options, Train | Reconstruct):
-                importlib.import_module(f"drip_odl.cli.{module}").run(options)
+            if team.size() > 1 and not isinstance(options, Train | Reconstruct):
+                raise InputError("Only train and reconstruct run under torchrun. Start it plainly.")
+            importlib.import_module(f"drip_odl.cli.{module}").run(options)
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
     except MemoryError:

@@ -12,6 +12,15 @@ from drip_odl.training.recipe import Recipe
 ModelName = Literal[
     "guided", "la-net", "hyper-resnet", "unet-post", "lpd", "neural-pgd", "resnet-prox", "unet-prox"
 ]
+SparseName = Literal[
+    "lista",
+    "lista-untied",
+    "lista-residual",
+    "support",
+    "lstm",
+    "autoencoder",
+    "autoencoder-learned",
+]
 Device = Literal["auto", "cpu", "cuda"]
 PAPER_BLUR_SIGMA = 2.0
 
@@ -158,6 +167,32 @@ class Reconstruct(Inspect):
     """Replace the files if they exist."""
     resume: bool = False
     """Go on with an interrupted stack. Give the options that it had."""
+    device: Device = "auto"
+    """auto is the GPU if there is one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSparse:
+    """Train models for sparse recovery, and compare them with IHT, FISTA and SBL."""
+
+    dictionary: str = "gaussian"
+    """gaussian, correlated, or your own matrix as .npy or CSV, with a row per measurement."""
+    shape: tuple[int, int] | None = None
+    """Of a random dictionary. Default: 250 500, or 20 100 if correlated."""
+    sparsity: int | None = None
+    """Entries that are not zero. Default: a fifth of the measurements."""
+    noise_percent: float = 0.0
+    """The noise level of the data."""
+    model: tuple[SparseName, ...] = ("lista", "lista-residual")
+    """The models to train."""
+    minutes: float = 1.0
+    """Training time for each."""
+    test_signals: int = 200
+    """For each point of the comparison."""
+    out: Path | None = None
+    """The folder for the results. Default: a new one under runs/."""
+    seed: int = 0
+    """Fixes the dictionary and the training."""
     device: Device = "auto"
     """auto is the GPU if there is one."""
 

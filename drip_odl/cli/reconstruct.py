@@ -27,7 +27,7 @@ from drip_odl.tomography.job import Job
 from drip_odl.tomography.reconstruction import Plan, plan, report_of
 from drip_odl.tomography.result import ScanResult, with_slices
 from drip_odl.tomography.sharing import shared_blocks
-from drip_odl.training.model_file import load
+from drip_odl.training.model_file import load_image_model
 
 _SAVE_SECONDS = 2
 _FREE_TO_CHANGE = ("scan", "out", "overwrite", "resume", "device")
@@ -54,7 +54,7 @@ def run(options: Reconstruct) -> None:
     say(*described(scan.summary()))
     choices = (options.size, options.method, options.tv_weight, options.corrections)
     with console.status("Calibrating"):
-        work = plan(Job(scan, load(options.model), *choices, device), options.slices)
+        work = plan(Job(scan, load_image_model(options.model), *choices, device), options.slices)
     if not team.leads():
         _help(work)
         return

@@ -19,7 +19,7 @@ from drip_odl.paper.claims import as_markdown, claims
 from drip_odl.paper.experiments import MODEL_NAMES, TRAINING_PERCENT, Measured
 from drip_odl.reports.figure import png
 from drip_odl.training import tensor_file
-from drip_odl.training.model_file import MODEL_FILE, load
+from drip_odl.training.model_file import MODEL_FILE, load_image_model
 from drip_odl.training.recipe import Recipe
 
 _DEFAULT_MINUTES = 45.0
@@ -116,7 +116,7 @@ def _measure(pairing: _Pairing, with_iterations: bool) -> Measured:
             train.run(replace(pairing.training, model=name, out=folder, resume=resume))  # type: ignore[arg-type]
         if not (folder / _MEASURED_FILE).exists():
             with console.status(f"Measuring {name}"):
-                model = load(folder)
+                model = load_image_model(folder)
                 own = experiments.against_noise(name, model, A, val, test)
                 if with_iterations:
                     own |= experiments.against_iterations(name, model, A, test)

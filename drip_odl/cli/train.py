@@ -46,7 +46,7 @@ def run(options: Train) -> None:
         checkpoint.restore(trainer)
         if trainer.progress >= 1 and (folder / (REPORT_FILE if setting else MODEL_FILE)).exists():
             console.print(f"The run in {folder} is finished. Raise its budget to train it further.")
-            return None
+            return
     console.print(
         f"Training {model.name} on {images.description}: {len(images.train)} images, "
         f"{task.title}, on {task.device}",

@@ -13,8 +13,8 @@ from drip_odl.models.base import Model
 from drip_odl.models.catalogue import MODELS
 from drip_odl.scans.reading import read_scan
 from drip_odl.tomography.lookalike import examples_like
-from drip_odl.training.examples import Examples, OneOperator
-from drip_odl.training.model_file import load
+from drip_odl.training.examples import ImageExamples, OneOperator
+from drip_odl.training.model_file import load_image_model
 from drip_odl.training.presets import PRESETS
 from drip_odl.training.recipe import Recipe
 
@@ -23,7 +23,7 @@ _FINE_TUNING_RATE = 0.1  # at the full rate, the first steps would undo what the
 
 @dataclass(frozen=True)
 class Task:
-    examples: Examples
+    examples: ImageExamples
     recipe: Recipe
     title: str
     record: dict[str, Any]  # the geometry, for the model's file
@@ -42,7 +42,7 @@ def first_model(options: Train, task: Task, settings: dict[str, Any] | None) -> 
     torch.manual_seed(options.training.seed)
     colours = task.examples.images.train.shape[1]
     if name := initial_name(options):
-        model = load(name)
+        model = load_image_model(name)
         if model.colours not in (1, colours) or options.model not in ("guided", model.name):
             raise InputError(
                 f"{name} is a {model.name} model for {model.colours} colours. Leave out --model "
@@ -62,7 +62,7 @@ def training_task(options: Train) -> Task:
         raise InputError(f"--potential is for a new la-net and hyper-resnet, not {options.model}.")
     recipe = options.training
     if initial_name(options):
-        load(initial_name(options) or "")  # fails now, not after the images are made
+        load_image_model(initial_name(options) or "")  # fails now, not after the images are made
         recipe = replace(recipe, rate_factor=_FINE_TUNING_RATE * recipe.rate_factor)
     if options.like:
         return _like_scan(options, recipe)
@@ -92,7 +92,7 @@ def _like_scan(options: Train, recipe: Recipe) -> Task:
     assert options.like is not None
     shared = {"arc_deg": geometry.arc_deg, "operator": geometry.operator}
     scan = read_scan(options.like, **asdict(options.reading) | shared)
-    model = load(initial_name(options) or "ct")
+    model = load_image_model(initial_name(options) or "ct")
     examples, noise_percent = examples_like(scan, model, (geometry.size or [None])[0], options.data)
     if recipe.noise_percent == Recipe().noise_percent:
         recipe = replace(recipe, noise_percent=noise_percent)

@@ -137,7 +137,7 @@ def cells(random: Random, side: int, seeds: np.ndarray) -> tuple[np.ndarray, np.
     """A Voronoi pattern, at times bent or stretched: each pixel's cell and distance to its wall."""
     places = grid(side)
     if random.uniform() < 0.4:
-        bumps, height = random.integers(2, 5), random.uniform(0.02, 0.08)
+        bumps, height = int(random.integers(2, 5)), random.uniform(0.02, 0.08)
         places = places + height * (field(random, side, bumps) + 1j * field(random, side, bumps))
     turn, aspect = direction(random), min(1, random.uniform(0.5, 2))
     places, seeds = (_squeezed(p * turn, aspect).astype("complex64") for p in (places, seeds))

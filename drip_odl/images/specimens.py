@@ -39,7 +39,9 @@ def _objects(random: Random) -> np.ndarray:
     for _ in range(count):
         size = random.uniform(0.45, 0.95) / np.sqrt(count)
         centre = shapes.within(random, 0.95 - size)
-        kind = random.choice([shapes.any_outline, shapes.blob, shapes.circle], p=[0.45, 0.4, 0.15])
+        kind = (shapes.any_outline, shapes.blob, shapes.circle)[
+            random.choice(3, p=[0.45, 0.4, 0.15])
+        ]
         outline = size * kind(random) * shapes.direction(random)
         level = random.uniform(0.35, 0.9)
         body = level * _texture(random)
@@ -53,7 +55,7 @@ def _objects(random: Random) -> np.ndarray:
             inside = _scattered(random, min(many, 80), grain, centre, size)
             body = np.where(inside, _other(random, level), body)
         if random.uniform() < 0.25:
-            body = body * ~_threads(random, random.integers(1, 4), 0.008)
+            body = body * ~_threads(random, int(random.integers(1, 4)), 0.008)
         image = np.where(_mask(random, [centre + outline]), body, image)
     if random.uniform() < 0.15:  # a tube around the sample
         wall = np.abs(np.abs(shapes.grid(_SIDE)) - random.uniform(0.8, 0.93))

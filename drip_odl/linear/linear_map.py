@@ -71,6 +71,12 @@ class LinearMap:
         transpose.__dict__["T"] = self
         return transpose
 
+    def with_product(self, product: Product) -> "LinearMap":
+        """Another map between the same spaces."""
+        other = LinearMap(self.operator, product, self.projector, self._transposed)
+        other.__dict__["stand_in"] = None
+        return other
+
     def batched(self, like: Tensor) -> odl.Operator:
         """The ODL operator for `len(like)` samples in the dtype and on the device of `like`."""
         domain, range_ = (

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from drip_odl.errors import InputError
 from drip_odl.fitting.data_fit import LOOSE_TOLERANCE, measured_part
@@ -17,6 +17,7 @@ from drip_odl.fitting.outliers import gross_outliers
 from drip_odl.fitting.projection import Distance, check_distance
 from drip_odl.fitting.result import Result
 from drip_odl.memory import require_memory
+from drip_odl.models.learned import Learned
 from drip_odl.models.precision import network_precision
 from drip_odl.models.problem import Problem
 from drip_odl.models.request import Request
@@ -35,26 +36,14 @@ class Prediction:
     energy: Tensor | None = None
 
 
-@dataclass(frozen=True)
-class LearningRates:
-    matrix: float = 0.015  # convolution weights, under Muon
-    matrix_decay: float = 0.05
-    law: float = 0.02  # the parameters of a `NoiseLaw`, which are logarithms
-    other: float = 0.0015
-
-
-class Model(nn.Module):
+class Model(Learned):
     """A learned reconstruction. It holds no operator, so it runs on any size and geometry."""
 
-    name: ClassVar[str]
-    learning_rates: ClassVar[LearningRates] = LearningRates()
     noise_range: Tensor
 
     def __init__(self, colours: int, **settings: Any) -> None:
-        super().__init__()
+        super().__init__(colours=colours, **settings)
         self.colours = colours
-        self.settings = {"colours": colours, **settings}
-        self.trained: dict[str, Any] = {}  # how, for the record
         self.register_buffer("noise_range", torch.tensor([math.inf, -math.inf]))
 
     def noise_input(self, problem: Problem) -> Tensor:

@@ -5,9 +5,10 @@ import math
 import torch
 from torch import Tensor, nn
 
-from drip_odl.models.base import LearningRates, Prediction
+from drip_odl.models.base import Prediction
 from drip_odl.models.drip import DripModel
 from drip_odl.models.layers import Conv, NoiseLaw, as_kernel, centred, stack_features
+from drip_odl.models.learned import LearningRates
 from drip_odl.models.least_action import LeastAction, Path
 from drip_odl.models.potential import Potential, Shape
 from drip_odl.models.problem import Problem

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from drip_odl.models.base import LearningRates
 from drip_odl.models.drip import DripModel
 from drip_odl.models.layers import NoiseLaw
+from drip_odl.models.learned import LearningRates
 from drip_odl.models.least_action import LeastAction, Path
 from drip_odl.models.potential import Potential, Shape, difference_filters
 from drip_odl.models.problem import Problem

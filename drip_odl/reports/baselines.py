@@ -17,8 +17,11 @@ from drip_odl.fitting.result import Result
 from drip_odl.images.metrics import psnr
 from drip_odl.images.simulate import measure
 from drip_odl.linear.linear_map import LinearMap
+from drip_odl.sparse.thresholding import fista
 
 TV = "TV (pdhg)"
+WAVELET = "Wavelet FISTA"
+_WAVELETS = ("sym4", "haar", "db2")
 _MOST_DOUBLINGS = 10
 
 
@@ -43,7 +46,7 @@ def best_value(score: Callable[[float], float], guess: float, most: float = math
 
 
 def tuned_baselines(A: LinearMap, val: Tensor, level: float) -> list[Method]:
-    """FBP, Wiener or Tikhonov, and TV by both solvers, for the best mean PSNR on `val`."""
+    """FBP, Wiener or Tikhonov, TV by both solvers, and for CT wavelets, each at its best PSNR."""
     data, sigma = measure(A, val, level, torch.Generator().manual_seed(1))
 
     def score(method: Method) -> float:
@@ -66,6 +69,12 @@ def tuned_baselines(A: LinearMap, val: Tensor, level: float) -> list[Method]:
         settings = {"weight_over_sigma": factor}
         return Method(name, lambda b, s: tv(A, b, factor * s, solver), settings)
 
+    def wavelets(basis: str, factor: float) -> Method:
+        settings = {"basis": basis, "weight_over_sigma": factor}
+        return Method(
+            WAVELET, lambda b, s: fista(A, b, factor * s, basis=basis, tolerance=3e-4), settings
+        )
+
     if has_fbp(A):
         cutoff = best_value(lambda c: score(filtered("Hann", c)), 0.5, most=1)
         choices = [filtered("Hann", cutoff), *(filtered(k, 1.0) for k in ("Cosine", "Ram-Lak"))]
@@ -76,4 +85,8 @@ def tuned_baselines(A: LinearMap, val: Tensor, level: float) -> list[Method]:
         direct = tikhonov(best_value(lambda tau: score(tikhonov(tau)), float(val.mean())))
     guess = A.gain * 4 * level**0.3
     factor = best_value(lambda f: score(variation(TV, "pdhg", f)), guess)
-    return [direct, variation(TV, "pdhg", factor), variation("TV (admm)", "admm", factor)]
+    methods = [direct, variation(TV, "pdhg", factor), variation("TV (admm)", "admm", factor)]
+    if has_fbp(A):
+        factor = best_value(lambda f: score(wavelets(_WAVELETS[0], f)), guess)
+        methods.append(max((wavelets(basis, factor) for basis in _WAVELETS), key=score))
+    return methods

@@ -18,7 +18,7 @@ from drip_odl.images.metrics import psnr, relative_error, ssim
 from drip_odl.images.simulate import measure
 from drip_odl.linear.linear_map import LinearMap
 from drip_odl.models.base import Model
-from drip_odl.reports.baselines import TV, Method, tuned_baselines
+from drip_odl.reports.baselines import TV, WAVELET, Method, tuned_baselines
 
 _TUNING_PIXELS = 32 * 96**2
 _PICTURED_PERCENT = 5
@@ -118,6 +118,8 @@ def _example(
     def pick(batch: Tensor) -> Tensor:
         return batch[int(index)].cpu()
 
-    shown = {name: pick(r.image) for name, r in results.items() if name != "TV (admm)"}
+    shown = {
+        name: pick(r.image) for name, r in results.items() if name not in ("TV (admm)", WAVELET)
+    }
     parts = pick(result.measured_part), pick(result.prior_part)
     return Example(percent, pick(truth), pick(data), shown, model, *parts, peak)

@@ -17,16 +17,14 @@ def air_level(sinogram: np.ndarray, noise: float) -> np.ndarray:
     lowest = strips.min(0)
     level = np.median(lowest[lowest <= np.quantile(lowest, 0.25) + 0.03 * peak + 2 * noise])
     # Air runs in from an edge for as long as no view rises above that edge.
-    band, ends = max(4.5 * noise, _AIR_BAND * (peak - level)), []
+    band, found = max(4.5 * noise, _AIR_BAND * (peak - level)), []
     for side, strip in ((sinogram, strips[0]), (sinogram[:, ::-1], strips[1])):
         flat = np.quantile(np.abs(side - strip[:, None]), 0.98, axis=0) < band
         width = int(0.8 * (np.argmin(flat) if not flat.all() else len(flat) // 2))
         enough = width >= max(2, len(flat) // 100) and np.quantile(strip, 0.98) < 0.35 * peak
         if enough or flat.all():
-            ends.append((side[:, :width].mean(1), width))
-        else:
-            ends.append(None)
-    (views, bins), found = sinogram.shape, [end for end in ends if end]
+            found.append((side[:, :width].mean(1), width))
+    views, bins = sinogram.shape
     if not found:
         return np.full(
             (views, bins), level if 2 * noise < abs(level) and level < 0.03 * peak else 0

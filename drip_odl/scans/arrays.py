@@ -107,7 +107,7 @@ def _opened_tiff(path: Path) -> Iterator[Any]:
                 yield np.memmap(
                     path, file.byteorder + series.dtype.char, "r", series.dataoffset, series.shape
                 )
-            elif len(pages := [page for page in file.pages if not page.is_reduced]) == 1:
+            elif len(pages := [page for page in file.pages if not page.keyframe.is_reduced]) == 1:
                 yield first.asarray()
             else:
                 yield _Pages(pages, (len(pages), *first.shape), series.dtype)
@@ -145,5 +145,5 @@ def _gap(paths: list[Path]) -> str:
     """Where the files' names stop forming one evenly numbered series."""
     numbers = [float((re.findall(r"\d+(?:\.\d+)?", path.stem) or [0])[-1]) for path in paths]
     steps = np.diff(numbers)
-    uneven = np.flatnonzero(np.abs(steps - np.median(steps)) > 0.5) if len(steps) else []
+    uneven = np.flatnonzero(np.abs(steps - np.median(steps)) > 0.5) if len(steps) else steps
     return f"{paths[uneven[0] + 1].name} follows {paths[uneven[0]].name}" if len(uneven) else ""

@@ -71,7 +71,7 @@ def _from_one_material(
         lengths = level.fast(material).flatten().double().cpu().numpy()
         fits = [np.linalg.lstsq(powers[:, :terms], lengths)[0] for terms in (1, 3)]
         straight, curved = (
-            np.linalg.norm(powers[:, : len(c)] @ c - lengths) / max(np.linalg.norm(lengths), 1e-30)
+            np.linalg.norm(powers[:, : len(c)] @ c - lengths) / (np.linalg.norm(lengths) + 1e-30)
             for c in fits
         )
         better = _scaled(fits[1], values, "the object is of one material")

@@ -17,7 +17,7 @@ from drip_odl.tomography.calibration import calibrate, own_operator
 from drip_odl.tomography.job import Job
 from drip_odl.tomography.levels import Level, OwnLevel
 from drip_odl.tomography.pyramid import Errors
-from drip_odl.training.examples import Examples, OneOperator
+from drip_odl.training.examples import ImageExamples, OneOperator
 from drip_odl.training.presets import MOST_RAYS, PRESETS, SMALL_SIDE
 from drip_odl.training.scanners import Scanner
 
@@ -27,7 +27,7 @@ _IMAGE_SHARE = 0.3  # of a preset's phantoms: enough for minutes of training
 
 def examples_like(
     scan: Scan, model: Model, size: int | None, data: Path | None
-) -> tuple[Examples, tuple[float, float]]:
+) -> tuple[ImageExamples, tuple[float, float]]:
     """The examples, and the range of noise levels in percent that the scan's grids have."""
     job = Job(scan, model, size)
     found = calibrate(job, own_operator(job))

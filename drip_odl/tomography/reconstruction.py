@@ -16,7 +16,7 @@ from drip_odl.tomography.job import Job
 from drip_odl.tomography.result import ScanResult, joined
 from drip_odl.tomography.stack import Stack
 from drip_odl.tomography.volume import Volume, plan_volume
-from drip_odl.training.model_file import load
+from drip_odl.training.model_file import load_image_model
 
 REPORT_VERSION = 1
 Plan = Stack | Volume
@@ -68,7 +68,9 @@ def reconstruct_scan(
     elif options:
         raise InputError(f"The scan is already read. Give {', '.join(options)} to read_scan.")
     name, model = (
-        (model.name, model) if isinstance(model, Model) else (Path(model).name, load(model))
+        (model.name, model)
+        if isinstance(model, Model)
+        else (Path(model).name, load_image_model(model))
     )
     work = plan(Job(scan, model, size, method, tv_weight, corrections, device), slices)
     return joined(list(work.blocks(work.slices, detailed=work.slices)), report_of(work, name))

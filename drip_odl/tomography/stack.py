@@ -81,7 +81,7 @@ class Stack:
         measured, fbp = self._cropped(methods.measured(level.fast, image, sigma)), None
         if has_fbp(level.exact):
             fbp = self._cropped(image if job.method == "fbp" else methods.filtered(pyramid, values))
-        parts = {"measured_part": measured, "prior_part": result.image - measured}
+        parts: dict[str, Any] = {"measured_part": measured, "prior_part": result.image - measured}
         return replace(result, **parts, fbp=fbp, residual_sinogram=difference[:, 0])
 
     def _cropped(self, images: Tensor) -> Tensor:

@@ -84,8 +84,10 @@ class Volume:
         shown, measured = (
             v[0, 0, list(slices), inner, inner] for v in (image, methods.measured(A, image, sigma))
         )
-        each = (v.expand(len(slices)) for v in (norms(difference), bound, sigma))
-        result = judged(shown, *each, misfit, [{"slice": index} | notes for index in slices])
+        residual, bound, sigma = (v.expand(len(slices)) for v in (norms(difference), bound, sigma))
+        result = judged(
+            shown, residual, bound, sigma, misfit, [{"slice": index} | notes for index in slices]
+        )
         rows = [(2 * index + 1) * len(values) // (2 * len(self.slices)) for index in slices]
         by_row = difference[0, 0].permute(*np.argsort(_range_axes(A)))
         yield replace(

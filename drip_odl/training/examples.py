@@ -1,17 +1,26 @@
 """What a model learns from: images, and their simulated measurements."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from drip_odl import team
+from drip_odl.fitting.data_fit import LOOSE_TOLERANCE
 from drip_odl.fitting.per_sample import select
 from drip_odl.fitting.preconditioners import preconditioner
 from drip_odl.images.dataset import ImageSets, evenly_spaced
+from drip_odl.images.metrics import psnr
 from drip_odl.images.simulate import augment, measure, with_spots
 from drip_odl.linear.linear_map import LinearMap
+from drip_odl.models.base import Model
+from drip_odl.models.learned import Learned
+from drip_odl.models.precision import network_precision
+from drip_odl.models.problem import Problem
+from drip_odl.training.loss import three_term_loss
+from drip_odl.training.recipe import Recipe
 
 _VALIDATION_PIXELS = 48 * 96**2
 
@@ -29,20 +38,71 @@ class Batch:
         return Batch(self.A, *tensors, select(self.coarse, samples))
 
 
-class Examples(Protocol):
+class Examples(ABC):
     """Random choices come from torch's global generator, which the trainer seeds."""
 
     @property
-    def images(self) -> ImageSets: ...
+    @abstractmethod
+    def count(self) -> int:
+        """In one epoch."""
 
-    def batch(self, images: Tensor, levels: Tensor) -> Batch:
-        """From some training images and a noise level for each."""
+    @abstractmethod
+    def batch(self, indices: Tensor, levels: Tensor) -> Batch:
+        """With a noise level for each example, on the device of `levels`."""
 
+    @abstractmethod
+    def loss(self, network: nn.Module, batch: Batch, recipe: Recipe, progress: float) -> Tensor:
+        """`network` is the model, or the wrapper that shares its gradients."""
+
+    @abstractmethod
+    def scores(
+        self, model: Learned, noise_percent: tuple[float, float], device: torch.device
+    ) -> Tensor:
+        """In dB, on the same examples at every call."""
+
+
+class ImageExamples(Examples):
+    images: ImageSets
+
+    @property
+    def count(self) -> int:
+        return len(self.images.train)
+
+    def loss(self, network: nn.Module, batch: Batch, recipe: Recipe, progress: float) -> Tensor:
+        model = getattr(network, "module", network)
+        assert isinstance(model, Model)
+        problem = Problem.of(
+            batch.A, batch.data, batch.sigma, model.colours, LOOSE_TOLERANCE, coarse=batch.coarse
+        )
+        with network_precision(
+            batch.data.device, {"bfloat16": True, "float32": False}.get(recipe.precision)
+        ):
+            prediction = network(problem, progress)
+        if team.size() > 1:  # each process has seen the noise of its own share only
+            least, most = team.greatest(-float(model.noise_range[0]), float(model.noise_range[1]))
+            model.noise_range = model.noise_range.new_tensor([-least, most])
+        truth = problem.in_model_units(batch.truth)
+        return three_term_loss(
+            problem, prediction, truth, recipe.residual_weight, recipe.similarity_weight
+        )
+
+    def scores(
+        self, model: Learned, noise_percent: tuple[float, float], device: torch.device
+    ) -> Tensor:
+        batches = self.validation(noise_percent, device)
+        return torch.cat(
+            [
+                psnr(model.reconstruct(b.A, b.data, b.sigma).image, b.truth, self.images.peak)
+                for b in batches
+            ]
+        )
+
+    @abstractmethod
     def validation(
         self, noise_percent: tuple[float, float], device: torch.device
-    ) -> Iterator[Batch]:
-        """The same batches on every call."""
+    ) -> Iterator[Batch]: ...
 
+    @abstractmethod
     def fingerprint(self) -> list[float]:
         """Numbers that change with the images or operators, but not with a machine's rounding."""
 
@@ -59,15 +119,15 @@ def fingerprint(train: Tensor, data: Tensor) -> list[float]:
 
 
 @dataclass(frozen=True)
-class OneOperator:
+class OneOperator(ImageExamples):
     A: LinearMap
     images: ImageSets
 
     def __post_init__(self) -> None:
         preconditioner(self.A)  # found now, so that it is not charged to the first step
 
-    def batch(self, images: Tensor, levels: Tensor) -> Batch:
-        truth = with_spots(augment(images))
+    def batch(self, indices: Tensor, levels: Tensor) -> Batch:
+        truth = with_spots(augment(self.images.train[indices].to(levels.device)))
         return Batch(self.A, truth, *measure(self.A, truth, levels))
 
     def validation(

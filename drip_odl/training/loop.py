@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -12,19 +12,15 @@ from torch.nn.parallel import DistributedDataParallel
 
 from drip_odl import team
 from drip_odl.errors import InputError
-from drip_odl.fitting.data_fit import LOOSE_TOLERANCE
-from drip_odl.images.metrics import psnr
 from drip_odl.images.simulate import log_uniform
-from drip_odl.models.base import Model
-from drip_odl.models.precision import network_precision
-from drip_odl.models.problem import Problem
+from drip_odl.models.learned import Learned
 from drip_odl.training.examples import Examples
-from drip_odl.training.loss import three_term_loss
 from drip_odl.training.optimizers import Optimizers
 from drip_odl.training.recipe import Recipe
 
 _VALIDATIONS = 6
 _MOST_OVERFLOWS = 20
+M = TypeVar("M", bound=Learned)
 
 
 @dataclass
@@ -38,15 +34,12 @@ class History:
         return max((entry["psnr"] for entry in self.validations), default=-math.inf)
 
 
-class Trainer:
+class Trainer(Generic[M]):
     """Trains `model` in place. `state` and `restore` carry everything that a step depends on."""
 
-    def __init__(
-        self, model: Model, examples: Examples, recipe: Recipe, device: str = "cpu"
-    ) -> None:
+    def __init__(self, model: M, examples: Examples, recipe: Recipe, device: str = "cpu") -> None:
         recipe.check()
         self.model, self.examples, self.recipe = model.to(device), examples, recipe
-        self.images = examples.images
         self.device = torch.device(device)
         self.history = History()
         self._network: nn.Module = model
@@ -60,11 +53,10 @@ class Trainer:
         self._random_state = torch.Generator().manual_seed(recipe.seed).get_state()
         self._best = self._weights()
         self._overflows = 0
-        self._bfloat16 = {"bfloat16": True, "float32": False}.get(recipe.precision)
 
     @property
     def epochs(self) -> float:
-        return self.history.steps * self.recipe.batch_size / len(self.images.train)
+        return self.history.steps * self.recipe.batch_size / self.examples.count
 
     @property
     def progress(self) -> float:
@@ -83,7 +75,7 @@ class Trainer:
         if self.history.steps not in (entry["step"] for entry in self.history.validations):
             self.validate()
 
-    def best_model(self) -> Model:
+    def best_model(self) -> M:
         """A copy with the weights that validated best."""
         best = type(self.model)(**self.model.settings)
         best.load_state_dict(self._best)
@@ -94,40 +86,20 @@ class Trainer:
         with torch.random.fork_rng(devices=[]):
             torch.set_rng_state(self._random_state)
             levels = log_uniform(*recipe.noise_percent, recipe.batch_size) / 100
-            batch = self.examples.batch(self._images().to(self.device), levels.to(self.device))
+            batch = self.examples.batch(self._indices(), levels.to(self.device))
             batch = batch.part(team.share(recipe.batch_size))
-            problem = Problem.of(
-                batch.A,
-                batch.data,
-                batch.sigma,
-                self.model.colours,
-                LOOSE_TOLERANCE,
-                coarse=batch.coarse,
-            )
-            with network_precision(self.device, self._bfloat16):
-                prediction = self._network.train()(problem, self.progress)
+            loss = self.examples.loss(self._network.train(), batch, recipe, self.progress)
             self._random_state = torch.get_rng_state()
-        loss = three_term_loss(
-            problem,
-            prediction,
-            problem.in_model_units(batch.truth),
-            recipe.residual_weight,
-            recipe.similarity_weight,
-        )
-        if team.size() > 1:
-            loss = loss * team.size() * len(batch.truth) / recipe.batch_size  # shares may differ
-            least, most = self.model.noise_range.tolist()
-            least, most = team.greatest(-least, most)
-            self.model.noise_range = self.model.noise_range.new_tensor([-least, most])
+        loss = loss * (team.size() * len(batch.truth) / recipe.batch_size)  # shares may differ
         finite = self._optimizers.step(loss, self.history.steps, self.progress, self.epochs)
         self._overflows = 0 if finite else self._overflows + 1
         if self._overflows >= _MOST_OVERFLOWS:
             raise InputError("Training diverged. Start again with a lower --rate-factor.")
         self.history.steps += 1
 
-    def _images(self) -> Tensor:
+    def _indices(self) -> Tensor:
         """The order follows from the step alone, so a resumed run neither repeats nor skips."""
-        count, size = len(self.images.train), self.recipe.batch_size
+        count, size = self.examples.count, self.recipe.batch_size
         first_epoch, offset = divmod(self.history.steps * size, count)
         orders = [
             torch.randperm(
@@ -135,15 +107,13 @@ class Trainer:
             )
             for epoch in range(first_epoch, first_epoch + math.ceil((offset + size) / count))
         ]
-        return self.images.train[torch.cat(orders)[offset : offset + size]]
+        return torch.cat(orders)[offset : offset + size]
 
     def validate(self) -> None:
         began = time.perf_counter()
-        scores = [
-            psnr(self.model.reconstruct(b.A, b.data, b.sigma).image, b.truth, self.images.peak)
-            for b in self.examples.validation(self.recipe.noise_percent, self.device)
-        ]
-        score = float(torch.cat(scores).mean())
+        score = float(
+            self.examples.scores(self.model, self.recipe.noise_percent, self.device).mean()
+        )
         if score > self.history.best_psnr:
             self._best = self._weights()
         if math.isfinite(score):

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from drip_odl.models.base import Model
+from drip_odl.models.learned import Learned
 from drip_odl.training.muon import Muon
 from drip_odl.training.recipe import Recipe
 
@@ -12,7 +12,7 @@ _PAPER = {"lr": 1e-3, "weight_decay": 1e-4, "betas": (0.9, 0.999)}
 
 
 class Optimizers:
-    def __init__(self, model: Model, recipe: Recipe) -> None:
+    def __init__(self, model: Learned, recipe: Recipe) -> None:
         self._parameters = list(model.parameters())
         groups: dict[str, list[Tensor]] = {"matrix": [], "law": [], "other": []}
         for name, parameter in model.named_parameters():

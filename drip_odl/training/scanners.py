@@ -14,7 +14,7 @@ from drip_odl.images.dataset import ImageSets, evenly_spaced
 from drip_odl.images.flaws import flawed_noise
 from drip_odl.images.simulate import augment, with_spots
 from drip_odl.linear.linear_map import LinearMap
-from drip_odl.training.examples import Batch, fingerprint, validation_levels
+from drip_odl.training.examples import Batch, ImageExamples, fingerprint, validation_levels
 
 _VALIDATION_IMAGES = 96
 
@@ -42,7 +42,7 @@ class Scanner:
 
 
 @dataclass(frozen=True)
-class ManyScanners:
+class ManyScanners(ImageExamples):
     scanners: Sequence[Scanner]
     images: ImageSets
     pose: Callable[[Tensor, int], Tensor]
@@ -58,9 +58,9 @@ class ManyScanners:
         for scanner in self.scanners:
             factorise(scanner.A)
 
-    def batch(self, images: Tensor, levels: Tensor) -> Batch:
+    def batch(self, indices: Tensor, levels: Tensor) -> Batch:
         scanner = self.scanners[int(torch.randint(len(self.scanners), ()))]
-        return self._measured(scanner, images, levels, self.refining)
+        return self._measured(scanner, self.images.train[indices].to(levels), levels, self.refining)
 
     def _measured(self, scanner: Scanner, images: Tensor, levels: Tensor, refining: float) -> Batch:
         truth, clean = scanner.scan(self.pose(images.float(), scanner.side))

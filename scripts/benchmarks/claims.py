@@ -1,7 +1,6 @@
 """What the docs claim of a trained guided model, checked on real CT."""
 
 import math
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
@@ -11,7 +10,7 @@ from drip_odl.operators import blur, fan_beam, limited_angle
 from torch import Tensor
 from torch.nn import functional
 
-from benchmarks.timing import Row
+from benchmarks.timing import Row, data_folder
 from drip_odl import InputError, LinearMap, estimate_noise, load, wrap
 from drip_odl.fitting.per_sample import norms
 from drip_odl.images.dataset import ImageSets, evenly_spaced, load_images
@@ -25,10 +24,10 @@ _INSERT_RADIUS, _INSERT_CONTRAST = 3, 0.25
 
 
 def rows(paths: tuple[Path, ...]) -> Iterator[Row]:
-    if not paths or "DRIP_ODL_DATA" not in os.environ:
-        raise InputError("The claims need --model, and the CT data in DRIP_ODL_DATA.")
+    if not paths:
+        raise InputError("The claims need --model.")
     torch.manual_seed(0)
-    folder, model = Path(os.environ["DRIP_ODL_DATA"]), load(paths[0])
+    folder, model = data_folder(), load(paths[0])
     ct = load_images(folder / "ct_slices.npz", (96, 96))
     halves = load_images(folder / "chest_slices.npz", (96, 96), training=False)
     chest = torch.cat([halves.val, halves.test])

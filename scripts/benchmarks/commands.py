@@ -1,6 +1,7 @@
 """Whole commands, start-up included."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -49,13 +50,17 @@ def photo_rows(models: Sequence[Path]) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         photo, out = Path(folder, "photo.png"), Path(folder, "out.png")
         Image.fromarray(blurred.astype("uint8")).save(photo, compress_level=1)
-        command = ("-c", "from drip_odl.cli.main import main; main()", "deblur", photo)
-        yield from _cost("deblur, 12 megapixels", 60, *command, "--model", models[0], "--out", out)
+        options = ("--model", models[0], "--out", out)
+        yield from command_cost("deblur, 12 megapixels", 60, "deblur", photo, *options)
         before, after = (
             metrics.peak_signal_noise_ratio(sharp, image, data_range=255)
             for image in (blurred, np.asarray(Image.open(out), "float64"))
         )
     yield Row("deblur, 12 megapixels, PSNR", f"from {before:.2f} to {after:.2f} dB")
+
+
+def command_cost(what: str, most_seconds: float, *arguments: str | Path) -> Iterator[Row]:
+    return _cost(what, most_seconds, "-m", "drip_odl", *arguments)
 
 
 def _cost(what: str, most_seconds: float, *arguments: str | Path) -> Iterator[Row]:
@@ -65,5 +70,6 @@ def _cost(what: str, most_seconds: float, *arguments: str | Path) -> Iterator[Ro
     if status:
         sys.exit(f"{what} failed.")
     gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
-    yield Row(f"{what}, time", f"{seconds:.0f} s", f"{most_seconds} s", seconds <= most_seconds)
+    target = f"{most_seconds} s" if math.isfinite(most_seconds) else ""
+    yield Row(f"{what}, time", f"{seconds:.0f} s", target, seconds <= most_seconds)
     yield Row(f"{what}, peak memory", f"{gigabytes:.2f} GB", "4 GB", gigabytes < 4)

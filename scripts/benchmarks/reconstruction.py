@@ -11,13 +11,15 @@ import torch
 from drip_odl.operators import limited_angle
 from torch import Tensor
 
-from benchmarks.timing import Row, best_seconds, speed_up
+from benchmarks.timing import Row, best_seconds, speed_up, timed
 from drip_odl import LinearMap, load, tv, wrap
 from drip_odl.classical.tv import GRADIENT_SCALE, TOLERANCE, minimise
 from drip_odl.images.dataset import load_images
+from drip_odl.images.metrics import psnr
+from drip_odl.images.phantoms import phantoms
 from drip_odl.images.simulate import measure
 from drip_odl.models.guided import Guided
-from drip_odl.reports.baselines import TV, tuned_baselines
+from drip_odl.reports.baselines import TV, best_value, tuned_baselines
 from drip_odl.training.examples import OneOperator
 from drip_odl.training.loop import Trainer
 from drip_odl.training.recipe import Recipe
@@ -66,6 +68,22 @@ def rows(paths: Sequence[Path]) -> Iterator[Row]:
     yield speed_up(f"drip_odl.tv per image, batch {_BATCH}", ours, baseline, None)
     for model in models:
         ours = best_seconds(partial(model.reconstruct, A, data)) / _BATCH
-        yield speed_up(f"{model.name} per image, batch {_BATCH}", ours, baseline, 100)
+        yield speed_up(f"{model.name} per image, batch {_BATCH}", ours, baseline, 200)
         ours = best_seconds(partial(model.reconstruct, A, data[:1]))
         yield speed_up(f"{model.name}, one image", ours, baseline, None)
+
+
+def large_rows() -> Iterator[Row]:
+    """One image, with TV's weight tuned on it through the Fourier projector."""
+    truth, model, A = phantoms(1, (512, 512), 5), load("ct"), wrap(limited_angle(512, 60))
+    data, sigma = measure(A, truth, _LEVEL, torch.Generator().manual_seed(0))
+    fast = wrap(A, "fourier")
+    weight = best_value(
+        lambda w: float(psnr(tv(fast, data, w).image, truth)), 4 * A.gain * float(sigma)
+    )
+    baseline, plain = timed(partial(_plain_tv, A, data[0, 0], weight))
+    yield Row("Plain TV at 512², 60 views", f"{float(psnr(plain.view_as(truth), truth)):.2f} dB")
+    for each in (A, fast):
+        quality = float(psnr(model.reconstruct(each, data).image, truth))
+        ours = best_seconds(partial(model.reconstruct, each, data), repeats=2, warm=True)
+        yield speed_up(f"ct at 512², {each.projector}, {quality:.2f} dB", ours, baseline, 30)

@@ -1,8 +1,18 @@
 """Timing, and one printed line per measurement."""
 
+import os
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+
+from drip_odl import InputError
 
 
 @dataclass(frozen=True)
@@ -13,15 +23,46 @@ class Row:
     met: bool = True
 
 
-def best_seconds(work: Callable[[], object], repeats: int = 3, at_least: float = 0.5) -> float:
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    began, result = time.perf_counter(), work()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter() - began, result
+
+
+def best_seconds(
+    work: Callable[[], object], repeats: int = 3, at_least: float = 0.5, warm: bool = False
+) -> float:
     """The fastest call, after one that warms up."""
-    work()
+    if not warm:
+        timed(work)
     times: list[float] = []
     while len(times) < repeats or sum(times) < at_least:
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
+        times.append(timed(work)[0])
     return min(times)
+
+
+@contextmanager
+def peak_gigabytes() -> Iterator[Callable[[], float]]:
+    """Of the whole process while the block runs, sampled 50 times a second."""
+    seen, done = [0], threading.Event()
+
+    def watch() -> None:
+        while not done.is_set():
+            seen.append(psutil.Process().memory_info().rss)
+            done.wait(0.02)
+
+    threading.Thread(target=watch).start()
+    try:
+        yield lambda: max(seen) / 1e9
+    finally:
+        done.set()
+
+
+def data_folder() -> Path:
+    if "DRIP_ODL_DATA" not in os.environ:
+        raise InputError("This part needs the measured data. Put its folder in DRIP_ODL_DATA.")
+    return Path(os.environ["DRIP_ODL_DATA"])
 
 
 def speed_up(what: str, ours: float, baseline: float, target: float | None) -> Row:
@@ -31,5 +72,5 @@ def speed_up(what: str, ours: float, baseline: float, target: float | None) -> R
 
 def report(row: Row) -> bool:
     verdict = f"target {row.target}: {'met' if row.met else 'MISSED'}" if row.target else ""
-    print(f"{row.what:50} {row.found:40} {verdict}", flush=True)
+    print(f"{row.what:62} {row.found:40} {verdict}", flush=True)
     return row.met

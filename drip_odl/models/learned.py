@@ -1,0 +1,28 @@
+"""What the training loop and the model files need of any model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from torch import nn
+
+from drip_odl.fitting.result import Result
+
+
+@dataclass(frozen=True)
+class LearningRates:
+    matrix: float = 0.015  # convolution weights, under Muon
+    matrix_decay: float = 0.05
+    law: float = 0.02  # the parameters of a `NoiseLaw`, which are logarithms
+    other: float = 0.0015
+
+
+class Learned(nn.Module):
+    name: ClassVar[str]
+    learning_rates: ClassVar[LearningRates] = LearningRates()
+    reconstruct: Callable[..., Result]
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__()
+        self.settings = settings  # with which the class builds this model again
+        self.trained: dict[str, Any] = {}  # how, for the record

@@ -1,0 +1,65 @@
+"""A sparse problem as flat rows, scaled so that ‖A‖ ≤ 1 and each row of data has norm 1."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from torch import Tensor
+
+from drip_odl.errors import InputError
+from drip_odl.fitting.measurements import Measurements
+from drip_odl.fitting.per_sample import norms, or_one
+from drip_odl.linear.linear_map import LinearMap
+from drip_odl.linear.products import Product
+from drip_odl.sparse.coefficients import Coefficients
+
+_NORM_MARGIN = 1.03  # the norm is estimated from below
+
+
+def norm_bound(A: LinearMap) -> float:
+    return _NORM_MARGIN * A.norm
+
+
+def whole_number(name: str, value: Any, most: float = float("inf")) -> int:
+    if not isinstance(value, Integral) or not 1 <= int(value) <= most:
+        limit = f"from 1 to {most}" if most < float("inf") else "of 1 or more"
+        raise InputError(f"{name} must be a whole number {limit}, not {value}.")
+    return int(value)
+
+
+@dataclass(frozen=True)
+class SparseProblem:
+    given: Measurements
+    coefficients: Coefficients
+
+    @classmethod
+    def of(cls, A: Any, b: Any, basis: str | None, groups: Any) -> "SparseProblem":
+        given = Measurements.of(A, b)
+        return cls(given, Coefficients.of(given.A, basis, groups))
+
+    @property
+    def product(self) -> Product:
+        A, factor = self.given.A, 1 / norm_bound(self.given.A)
+        # The factor goes on the data's side, which is the shorter one.
+        return Product(
+            lambda rows: A(rows.unflatten(1, A.domain_shape)).flatten(1) * factor,
+            lambda rows: A.T((rows * factor).unflatten(1, A.range_shape)).flatten(1),
+        )
+
+    @property
+    def data_unit(self) -> Tensor:
+        return or_one(norms(self.given.data.flatten(0, 1)))[:, None]
+
+    @property
+    def signal_unit(self) -> Tensor:
+        return self.data_unit / norm_bound(self.given.A)
+
+    @property
+    def data(self) -> Tensor:
+        return self.given.data.flatten(0, 1).flatten(1) / self.data_unit
+
+    def per_row(self, values: Tensor) -> Tensor:
+        return values.repeat_interleave(self.given.data.shape[1])[:, None]
+
+    def images(self, rows: Tensor) -> Tensor:
+        return (rows * self.signal_unit).reshape(self.given.image_shape)

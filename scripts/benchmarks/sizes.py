@@ -1,0 +1,111 @@
+"""Projection, data fit and reconstruction from small to large, beside the fastest peer."""
+
+import statistics
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import torch
+from matplotlib.figure import Figure
+
+from benchmarks.peers import Case, conjugate_gradients, deepinv_physics, peers, steps_needed
+from benchmarks.timing import Row, best_seconds, peak_gigabytes, speed_up, timed
+from drip_odl import fit_data, load, wrap
+from drip_odl.images.phantoms import phantoms
+from drip_odl.images.simulate import measure
+from drip_odl.linear.cuda_rays import cuda_product
+from drip_odl.linear.linear_map import LinearMap
+
+CASES = [
+    Case("blur", 64, 0, 32),
+    Case("blur", 256, 0, 8),
+    Case("blur", 1024, 0, 1),
+    Case("parallel", 64, 18, 32),
+    Case("parallel", 96, 18, 1),
+    Case("parallel", 96, 18, 16),
+    Case("fan", 96, 18, 16),
+    Case("parallel", 256, 60, 8),
+    Case("fan", 256, 60, 1),
+    Case("parallel", 512, 60, 1),
+    Case("parallel", 1024, 60, 1),
+]
+_AGAINST_ODL = {(96, 16): 50, (256, 8): 20}  # targets for the data fit, by size and batch
+_LEVEL, _SPREAD = 0.01, 0.25  # the noise, and the τ of α = (σ/τ)²
+
+
+def rows(device: str, plot: Path | None) -> Iterator[Row]:
+    costs: dict[Case, dict[str, float]] = {}
+    ratios: list[float] = []
+    for case in CASES:
+        yield from _case_rows(case, device, costs.setdefault(case, {}), ratios)
+    mean = statistics.geometric_mean(ratios)
+    yield Row("Rays with a matrix, geometric mean", f"{mean:.1f}x", "10x", mean >= 10)
+    if plot:
+        _draw({case: cost for case, cost in costs.items() if case.kind == "parallel"}, plot)
+
+
+@torch.no_grad()
+def _case_rows(
+    case: Case, device: str, cost: dict[str, float], ratios: list[float]
+) -> Iterator[Row]:
+    model, truth = load("ct"), phantoms(case.batch, (case.size,) * 2, 5).to(device)
+    with peak_gigabytes() as peak:
+        wrapping, A = timed(lambda: wrap(case.operator()))
+        data, sigma = measure(A, truth, _LEVEL, torch.Generator().manual_seed(0))
+        first, _ = timed(partial(model.reconstruct, A, data))
+        whole = best_seconds(partial(model.reconstruct, A, data), repeats=1, warm=True)
+    found = f"{whole:.3f} s, {max(0, wrapping + first - whole):.1f} s of set-up, {peak():.1f} GB"
+    yield Row(f"{case}: reconstruction", found)
+
+    others = peers(case, A, device)
+    theirs = {
+        name: best_seconds(partial(normal, truth), repeats=1) for name, normal in others.items()
+    }
+    fastest, ours = min(theirs, key=theirs.__getitem__), best_seconds(lambda: A.T(A(truth)))
+    has_matrix = case.kind != "blur" and A.stand_in is None
+    yield speed_up(f"{case}: A then Aᵀ, {fastest}", ours, theirs[fastest], 2 if has_matrix else 1)
+    if device == "cuda" and has_matrix:
+        traced = LinearMap(A.operator, cuda_product(A.operator), "astra")
+        seconds = best_seconds(lambda: traced.T(traced(truth)))
+        yield speed_up(f"{case}: the matrix, ASTRA's CUDA projector", ours, seconds, None)
+
+    alpha, zero, gradient = (sigma / _SPREAD).square(), torch.zeros_like(truth), A.T(data)
+    fitting = best_seconds(partial(fit_data, A, data, None, alpha, tolerance=1e-3), 1, warm=True)
+    exact = fit_data(A, data, None, alpha, tolerance=1e-4).image
+    steps = steps_needed(A, gradient, alpha, zero, exact)
+    odl_target = _AGAINST_ODL.get((case.size, case.batch)) if case.kind == "parallel" else None
+    fits = {
+        name: timed(
+            partial(conjugate_gradients, others[name], gradient, alpha, lambda k, _: k >= steps)
+        )[0]
+        for name in {fastest, *["ODL"] * bool(odl_target)}
+    }
+    if case.kind == "blur":  # deepinv has a closed form too
+        physics = deepinv_physics(case, 0, device)
+        fits["deepinv"] = best_seconds(partial(physics.prox_l2, zero, data, 1 / float(alpha[0])))
+    best = min(fits, key=fits.__getitem__)
+    yield speed_up(f"{case}: data fit, {best}", fitting, fits[best], 2)
+    if odl_target:
+        yield speed_up(
+            f"{case}: data fit, {steps} steps of CG on ODL", fitting, fits["ODL"], odl_target
+        )
+    ratios += [theirs[fastest] / ours, fits[best] / fitting] * has_matrix
+    cost |= {"A then Aᵀ": ours, "Data fit": fitting, "Reconstruction": whole}
+    cost |= {"A then Aᵀ, fastest peer": theirs[fastest], "Data fit, fastest peer": fits[best]}
+
+
+def _draw(costs: dict[Case, dict[str, float]], path: Path) -> None:
+    by_size = {case.size: case for case in costs}
+    figure = Figure(figsize=(7, 4.5), layout="constrained")
+    axes = figure.subplots()
+    for index, name in enumerate(next(iter(costs.values()))):
+        seconds = [costs[case][name] / case.batch for case in by_size.values()]
+        axes.loglog(
+            list(by_size), seconds, "o--" if "peer" in name else "o-", c=f"C{index % 3}", label=name
+        )
+    labels = [f"{c.size}²\n{c.views} views\nbatch {c.batch}" for c in by_size.values()]
+    axes.set_xticks(list(by_size), labels)
+    axes.set_xticks([], minor=True)
+    axes.set(ylabel="Seconds per image", title="Parallel beam")
+    axes.legend()
+    figure.savefig(path, dpi=100)
