@@ -96,6 +96,8 @@ def test_a_wrong_geometry_does_not_fit():
     values = noisy(CLEAN)
     assert not solve(values, axis_bin=53).fits.any()
     assert not solve(values, arc_deg=360).fits.any()
+    assert not solve(values, arc_deg=145).fits.any()
+    assert not solve(values[:20], arc_deg=60, axis_bin=57).fits.any()
     assert not solve(values, arc_deg=90).fits.any()
     assert not solve(np.random.default_rng(0).permutation(values)).fits.any()
     assert not solve(values[:40], arc_deg=120, axis_bin=55).fits.any()

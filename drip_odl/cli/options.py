@@ -185,10 +185,10 @@ class TrainSparse:
     """The noise level of the data."""
     model: tuple[SparseName, ...] = ("lista", "lista-residual")
     """The models to train."""
-    minutes: float = 1.0
+    minutes: float = 0.5
     """Training time for each."""
     test_signals: int = 200
-    """For each point of the comparison."""
+    """For the comparison."""
     out: Path | None = None
     """The folder for the results. Default: a new one under runs/."""
     seed: int = 0

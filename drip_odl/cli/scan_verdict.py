@@ -32,11 +32,15 @@ def verdict(report: dict[str, Any]) -> str:
     residual = f"its residual is {'up to ' * (len(rows) > 1)}{worst:.2f} × the scan's own error"
     if report["fits"]:
         return f"The image fits the scan: {residual}."
+    if not misfit["axis_agrees"]:
+        return (
+            "The image does NOT fit the scan: the data puts the axis elsewhere. Check --axis-bin."
+        )
     if not misfit["geometry_agrees"]:
         return (
             "The image does NOT fit the scan, and none can: in this geometry the views contradict "
             f"each other by {misfit['contradiction_percent']:.1f}%. Check the angles, their "
-            "direction and --axis-bin."
+            "direction and the distances. If they are right, allow for it with --misfit-percent."
         )
     failed = sum(not row["fits"] for row in rows)
     where = f" in {failed} of {len(rows)} slices" if len(rows) > 1 else ""

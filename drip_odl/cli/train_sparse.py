@@ -86,9 +86,7 @@ def _dictionary(options: TrainSparse) -> LinearMap:
         )
         return wrap(odl.MatrixOperator(make(rows, columns, options.seed).numpy()))
     if not path.is_file() or options.shape:
-        raise InputError(
-            "Give --dictionary gaussian, correlated, or a file without --shape."
-        )
+        raise InputError("Give --dictionary gaussian, correlated, or a file without --shape.")
     with blame(f"{path} cannot be read", "Save a matrix of real numbers with numpy.save."):
         is_array = path.suffix.lower() == ".npy"
         matrix = (
@@ -98,9 +96,7 @@ def _dictionary(options: TrainSparse) -> LinearMap:
         )
         matrix = matrix.astype(float, casting="same_kind")
     if matrix.ndim != 2 or not np.isfinite(matrix).all():
-        raise InputError(
-            f"{path} must hold one matrix, without NaN or infinity. Its shape is {matrix.shape}."
-        )
+        raise InputError(f"{path} has shape {matrix.shape}. Give one matrix, without NaN.")
     return wrap(odl.MatrixOperator(matrix))
 
 
@@ -128,7 +124,7 @@ def _trained(
 def _table(found: dict) -> Table:
     errors, recovery = found["error_db_by_iteration"], found["support_recovered"]
     table = Table(
-        "Method", "Error at 16 (dB)", *(f"Found\nat {k}" for k in found["sparsities"]), box=None
+        "Method", "Error\n(dB)", *(f"Found\nat {k}" for k in found["sparsities"]), box=None
     )
     for name in errors | recovery:
         error = f"{errors[name][-1]:.1f}" if name in errors else ""

@@ -17,7 +17,7 @@ def scan_png(
     shown = {name: image.cpu().numpy() for name, image in images.items() if image is not None}
     white = float(np.quantile(next(iter(shown.values())), 0.999)) or 1.0
     figure = Figure(figsize=(4.2 * len(shown) + 1, 9), layout="constrained")
-    upper, lower = np.ravel(figure.subfigures(2))
+    upper, lower = figure.subfigures(2, squeeze=False)[:, 0]
     top = upper.subplots(1, len(shown))
     for axes, (name, image) in zip(top, shown.items(), strict=True):
         grey = axes.imshow(image, cmap="gray", vmin=0, vmax=1.1 * abs(white))

@@ -1,7 +1,8 @@
 """Learned and classical sparse recovery on fresh signals, and the picture of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import odl
@@ -21,7 +22,8 @@ from drip_odl.sparse.thresholding import fista, iht, ista
 from drip_odl.sparse.unrolled import Lista
 
 _LAYERS = 16
-_PATIENCE = 3000  # iterations for IHT and FISTA where they need not converge quickly
+_CURVE_ENTRIES = 4_000_000  # a large dictionary gets fewer signals for each sparsity
+_PATIENCE = 2000  # iterations for IHT and FISTA where they need not converge quickly
 _TUNING, _TEST = 2**31 - 2, 2**31 - 3  # seeds that no training uses
 _PHASE_STEPS, _PHASE_SIGNALS = 7, 12
 
@@ -38,7 +40,7 @@ class Trial:
         cls, A: LinearMap, sparsity: int, count: int, level: float, seed: int = _TEST
     ) -> "Trial":
         generator = torch.Generator().manual_seed(seed)
-        truth = sparse_signals(torch.full((count,), sparsity), A.domain_size, generator).double()
+        truth = sparse_signals(torch.full((count,), sparsity), A.domain_size, generator)
         return cls(A, truth, *measure(A, truth, level, generator))
 
     def error_db(self, found: Tensor) -> float:
@@ -54,6 +56,16 @@ class Trial:
             sizes.where(~support, 0).amax(1),
         )
         return float((weakest > strongest).double().mean())
+
+    def whitened(self) -> tuple["Trial", Tensor]:
+        """With orthonormal rows, then columns of norm 1; and the factors back to the signal."""
+        left, strengths, right = torch.linalg.svd(dictionary_of(self.A), full_matrices=False)
+        kept = strengths > 1e-7 * strengths[0]
+        lengths = right[kept].norm(dim=0)
+        A = wrap(odl.MatrixOperator((right[kept] / lengths).numpy()))
+        return replace(
+            self, A=A, data=self.data @ (left / strengths)[:, kept].to(self.data)
+        ), 1 / lengths
 
     def lasso(self, solver: Callable, share: float, iterations: int) -> Tensor:
         """The weight is a share of the one at which the answer is zero."""
@@ -88,9 +100,13 @@ def study(
         "FISTA": lambda trial, _: trial.lasso(fista, share, patience),
         "SBL": lambda trial, _: sbl(trial.A, trial.data, trial.sigma, iterations=_LAYERS).image,
     }
+    # Correlation slows both down, and much of it can be taken out beforehand.
+    for name in ("IHT", "FISTA"):
+        solvers[f"{name}, whitened"] = partial(_on_whitened, solvers[name])
     most = min(A.range_size, A.domain_size)
-    sparsities = sorted({min(most, max(1, round(sparsity * part / 3))) for part in range(1, 8)})
-    trials = [Trial.of(A, k, count, level) for k in sparsities]
+    sparsities = sorted({min(most, part * max(1, round(sparsity / 3))) for part in range(1, 8)})
+    fewer = min(count, max(32, _CURVE_ENTRIES // (A.domain_size * A.range_size)))
+    trials = [Trial.of(A, k, fewer, level) for k in sparsities]
     recovery = {
         name: [
             trial.recovered(solve(trial, k)) for trial, k in zip(trials, sparsities, strict=True)
@@ -107,7 +123,7 @@ def study(
         errors[model.name] = [
             trial.error_db(model.reconstruct(own, trial.data, iterations=k).image) for k in layers
         ]
-        trials = [Trial.of(own, k, count, level) for k in sparsities]
+        trials = [Trial.of(own, k, fewer, level) for k in sparsities]
         recovery[model.name] = [t.recovered(model.reconstruct(own, t.data).image) for t in trials]
         if isinstance(model, Lista):
             conditioning[model.name] = _conditioning(
@@ -116,10 +132,16 @@ def study(
     return {
         "error_db_by_iteration": errors,
         "sparsities": sparsities,
+        "signals_per_sparsity": fewer,
         "support_recovered": recovery,
-        "phase_transition": _phase_transition(dictionary_of(A), solvers["FISTA"], level),
+        "phase_transition": _phase_transition(dictionary_of(A), solvers["FISTA, whitened"], level),
         "conditioning": conditioning,
     }
+
+
+def _on_whitened(solve: Callable[[Trial, int], Tensor], trial: Trial, sparsity: int) -> Tensor:
+    whitened, factors = trial.whitened()
+    return factors * solve(whitened, sparsity)
 
 
 def _conditioning(A: LinearMap, sparsity: int, backprojection: Tensor | None) -> dict[str, Any]:
@@ -151,7 +173,7 @@ def study_png(found: dict[str, Any], shape: tuple[int, int], title: str) -> byte
     for index, name in enumerate(errors | recovery):
         style = {
             "color": f"C{index}" if index < 10 else "black",
-            "linestyle": "--" if name.isupper() else "-",
+            "linestyle": "--" if name[0].isupper() else "-",
         }
         if values := errors.get(name):
             left.plot(
@@ -174,8 +196,9 @@ def study_png(found: dict[str, Any], shape: tuple[int, int], title: str) -> byte
     right.set(
         xlabel="Measurements / entries",
         ylabel="Sparsity / measurements",
-        title="Phase transition of FISTA",
+        title="Phase transition of FISTA, whitened",
     )
+    right.locator_params(nbins=5)
     figure.colorbar(mesh, label="Share of supports found exactly")
     figure.suptitle(title, parse_math=False)
     return png(figure)

@@ -107,7 +107,7 @@ def _opened_tiff(path: Path) -> Iterator[Any]:
                 yield np.memmap(
                     path, file.byteorder + series.dtype.char, "r", series.dataoffset, series.shape
                 )
-            elif len(pages := [page for page in file.pages if not page.keyframe.is_reduced]) == 1:
+            elif len(pages := [page for page in file.pages if not page.aspage().is_reduced]) == 1:
                 yield first.asarray()
             else:
                 yield _Pages(pages, (len(pages), *first.shape), series.dtype)

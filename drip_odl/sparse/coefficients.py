@@ -54,6 +54,13 @@ class Coefficients:
     def _lengths(self, values: Tensor) -> Tensor:
         return values.abs() if self.labels is None else self.pooled(values.square()).sqrt()
 
+    def shrunk(self, rows: Tensor, amount: Tensor) -> Tensor:
+        """The soft threshold, sign(z) · max(|z| − amount, 0)."""
+        if self.labels is not None:
+            return self.resized(rows, lambda sizes: (sizes - amount).clamp(min=0))
+        values = self.transform.forward(rows)
+        return self.transform.transpose(values - values.clamp(-amount, amount))
+
     def resized(self, rows: Tensor, new_sizes: Callable[[Tensor], Tensor]) -> Tensor:
         """With each group's length changed, and its direction kept."""
         values = self.transform.forward(rows)

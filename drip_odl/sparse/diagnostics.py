@@ -45,7 +45,7 @@ def dictionary_of(A: LinearMap) -> Tensor:
 def _deviation(A: Any, backprojection: Any) -> Tensor:
     """WA with a unit diagonal, less the identity; W is Aᵀ by default."""
     matrix = dictionary_of(wrap(A))
-    left = matrix.T if backprojection is None else as_tensor(backprojection).to(matrix)
+    left = matrix.T if backprojection is None else as_tensor(backprojection).detach().to(matrix)
     if left.shape != matrix.T.shape:
         raise InputError(
             f"backprojection has shape {tuple(left.shape)}. Give {tuple(matrix.T.shape)}."

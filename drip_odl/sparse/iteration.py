@@ -50,14 +50,29 @@ class _Rows:
         return _Rows(*(getattr(self, field.name)[kept] for field in fields(self)))
 
 
+def _at_zero(A: Product, data: Tensor, weight: Tensor, eased: Tensor) -> _Rows:
+    x, image, ones = (
+        torch.zeros_like(A.transpose(data)),
+        torch.zeros_like(data),
+        torch.ones_like(data[:, :1]),
+    )
+    index = torch.arange(len(data), device=data.device)
+    return _Rows(index, data, weight, eased, ones, 0 * ones, x, image, x, image, x)
+
+
 def textbook(A: Product, data: Tensor, weight: Tensor, method: Method, iterations: int) -> Tensor:
-    """For ‖A‖ ≤ 1, from zero: steps of 1 or normalised ones, and FISTA's momentum."""
-    x = ahead = torch.zeros_like(A.transpose(data))
-    pace = 1.0
+    """For ‖A‖ ≤ 1, from zero: steps of 1 and FISTA's momentum, or normalised steps."""
+    rows, pace = _at_zero(A, data, weight, weight), 1.0
+    x = ahead = rows.x
     for _ in range(iterations):
-        gradient = A.transpose(data - A.forward(ahead))
-        step = _normalised(A, method, x, gradient) if method.support else torch.ones_like(x[:, :1])
-        previous, x = x, method.threshold(ahead + step * gradient, step, weight)
+        if method.support:  # they diverge without the safeguard
+            _advance(A, rows, method)
+            x = rows.x
+            continue
+        previous, x = (
+            x,
+            method.threshold(ahead + A.transpose(data - A.forward(ahead)), rows.step, weight),
+        )
         last_pace, pace = pace, (1 + (1 + 4 * pace**2) ** 0.5) / 2
         ahead = x + (last_pace - 1) / pace * (x - previous) if method.momentum else x
     return x
@@ -72,11 +87,8 @@ def converged(
     tolerance: float,
 ) -> Tensor:
     """For ‖A‖ ≤ 1. Each row finds its own steps, and leaves the batch when it stops moving."""
-    result = torch.zeros_like(A.transpose(data))
-    x, image, ones = result.clone(), torch.zeros_like(data), torch.ones_like(data[:, :1])
-    index = torch.arange(len(data), device=data.device)
-    eased = weight if first_weight is None else first_weight
-    rows = _Rows(index, data, weight, eased, ones, 0 * ones, x, image, x, image, x)
+    rows = _at_zero(A, data, weight, weight if first_weight is None else first_weight)
+    result = rows.x.clone()
     check = _CHECK_EVERY
     for iteration in range(1, MAX_ITERATIONS + 1):
         _advance(A, rows, method)
@@ -113,10 +125,10 @@ def _advance(A: Product, rows: _Rows, method: Method) -> None:
     rows.eased = rows.weight.where(
         rows.eased <= rows.weight, (method.easing * rows.eased).maximum(rows.weight)
     )
-    x = method.threshold(gradient.mul_(step).add_(rows.ahead), step, rows.eased)
+    x = method.threshold(rows.ahead.addcmul(gradient, step), step, rows.eased)
     image = A.forward(x)
     change, effect = x - rows.ahead, image - rows.image_ahead
-    longest = (vecdot(change, change) / vecdot(effect, effect)).nan_to_num(1, 1)[:, None]
+    longest = (change.norm(dim=1) / effect.norm(dim=1)).square().nan_to_num(1, 1)[:, None]
     safe = (step <= 1.001 * longest) | (step <= 1)
     undone = (~safe[:, 0]).nonzero()[:, 0]
     x[undone], image[undone] = rows.x[undone], rows.image[undone]
@@ -125,11 +137,11 @@ def _advance(A: Product, rows: _Rows, method: Method) -> None:
     rows.step = longer.where(safe, 0.8 * longest).clamp(min=1)
     if method.momentum:
         stride = x - rows.x
-        rows.age = (rows.age + 1) * (vecdot(change, stride)[:, None] > 0)
+        rows.age = (rows.age + 1) * (change.mul_(stride).sum(1, keepdim=True) > 0)
         reach = rows.age / (rows.age + 3)
         rows.ahead, rows.image_ahead = (
-            stride.mul_(reach).add_(x),
-            image + reach * (image - rows.image),
+            x.addcmul(stride, reach),
+            image.addcmul(image - rows.image, reach),
         )
     else:
         rows.age, rows.ahead, rows.image_ahead = safe.to(step), x, image

@@ -17,7 +17,7 @@ from drip_odl.fitting.result import Result
 from drip_odl.sparse.iteration import Method, converged, textbook
 from drip_odl.sparse.problem import SparseProblem, whole_number
 
-TOLERANCE = 2e-5
+TOLERANCE = 4e-5
 _BISECTIONS = 32
 
 
@@ -58,7 +58,7 @@ def _lasso(
     )
 
     def soft(rows: Tensor, step: Tensor, weight: Tensor) -> Tensor:
-        return coefficients.resized(rows, lambda sizes: sizes.sub_(step * weight).clamp_(min=0))
+        return coefficients.shrunk(rows, step * weight)
 
     scaled = (
         problem.per_row(weights) * (problem.signal_unit / problem.data_unit) / problem.data_unit
@@ -166,8 +166,7 @@ def projected_gradient(
         least, most, radius = limits.split(1, dim=1)
 
         def shrunk(amount: Tensor) -> Tensor:
-            soft = coefficients.resized(rows, lambda sizes: (sizes - amount).clamp(min=0))
-            return soft.clamp(least, most)
+            return coefficients.shrunk(rows, amount).clamp(least, most)
 
         too_little, enough = (
             torch.zeros_like(radius),

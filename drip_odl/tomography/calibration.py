@@ -50,6 +50,7 @@ def with_misfit(found: Calibration, job: Job) -> Calibration:
     record = {
         "percent": 100 * misfit.share,
         "contradiction_percent": 100 * misfit.contradiction,
+        "axis_agrees": misfit.axis_agrees,
         "geometry_agrees": misfit.geometry_agrees,
     }
     return replace(found, misfit=misfit, record=found.record | {"misfit": record})
@@ -69,7 +70,7 @@ def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
     everything = Sinograms(scan.geometry, sample.values).with_axis(axis_bin)
     one = replace(everything, values=values)
     pyramid = Pyramid(job.model, _output_level(scan, everything, job.side, wide), wide, job.device)
-    misfit = Misfit(0.0) if blank else scan_misfit(one, noise, found.bin, wide)
+    misfit = Misfit(0.0) if blank else scan_misfit(one, noise[0], found, wide)
     hardening = Hardening()
     if corrections.beam_hardening != "off" and not blank:
         errors = Errors(noise, max(misfit.share, _UNCORRECTED) * root_mean_square(values))
@@ -77,7 +78,7 @@ def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
         hardening = find_hardening(pyramid, Consistency(one, wide), values, errors, forced)
     if hardening.evidence:
         straight = replace(one, values=hardening.straightened(values))
-        misfit = scan_misfit(straight, noise * hardening.noise_gain(values), found.bin, wide)
+        misfit = scan_misfit(straight, (noise * hardening.noise_gain(values))[0], found, wide)
         left = _LEFT_BY_HARDENING * hardening.bend(values)
         misfit = replace(misfit, share=math.hypot(misfit.share, left))
     record = {
