@@ -34,7 +34,7 @@ class Checkpoint:
 
     def restore(self, trainer: Trainer) -> None:
         assert isinstance(trainer.examples, ImageExamples)
-        pairs = zip(self.record["fingerprint"], trainer.examples.fingerprint(), strict=True)
+        pairs = zip(self.record["fingerprint"], trainer.examples.fingerprint, strict=True)
         if not all(math.isclose(*pair, rel_tol=1e-4) for pair in pairs):
             raise InputError(
                 "The images or the operator have changed since this run began. Restore them, or "
@@ -51,7 +51,7 @@ def write_checkpoint(path: Path, trainer: Trainer, options: Train) -> None:
         "options": json.loads(stored),
         "settings": trainer.model.settings,
         "history": history,
-        "fingerprint": trainer.examples.fingerprint(),
+        "fingerprint": trainer.examples.fingerprint,
     }
     tensor_file.write(path, "checkpoint", tensors, record)
 

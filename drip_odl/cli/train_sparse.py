@@ -71,9 +71,8 @@ def run(options: TrainSparse) -> None:
     console.print(_table(found))
     for which, each in found["conditioning"].items():
         bound = "" if each["isometry_is_exact"] else " or more (a sampled lower bound)"
-        say(
-            f"{which}: coherence {each['coherence']:.3f}, isometry constant {each['isometry']:.3f}{bound}"
-        )
+        figures = "coherence {coherence:.3f}, isometry constant {isometry:.3f}".format_map(each)
+        say(f"{which}: {figures}{bound}")
     say(f"Results are in {folder}")
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -103,19 +104,21 @@ class ImageExamples(Examples):
     ) -> Iterator[Batch]: ...
 
     @abstractmethod
+    def probe(self) -> Tensor:
+        """Some data from every operator."""
+
+    @cached_property
     def fingerprint(self) -> list[float]:
         """Numbers that change with the images or operators, but not with a machine's rounding."""
+        train, data = self.images.train, self.probe()
+        mean = sum(float(part.float().sum()) for part in train.split(256)) / train.numel()
+        return [len(train), train[0].numel(), mean, data.numel(), float(data.norm())]
 
 
 def validation_levels(noise_percent: tuple[float, float], count: int) -> Tensor:
     low, high = noise_percent
     golden = (0.5 + 0.618 * torch.arange(count)) % 1  # spreads levels over the patients
     return low * (high / low) ** golden / 100
-
-
-def fingerprint(train: Tensor, data: Tensor) -> list[float]:
-    mean = float(train.mean(dtype=torch.float32))
-    return [len(train), train[0].numel(), mean, data.numel(), float(data.norm())]
 
 
 @dataclass(frozen=True)
@@ -140,5 +143,5 @@ class OneOperator(ImageExamples):
             self.A, truth, *measure(self.A, truth, levels, torch.Generator().manual_seed(0))
         )
 
-    def fingerprint(self) -> list[float]:
-        return fingerprint(self.images.train, self.A(self.images.train[0]))
+    def probe(self) -> Tensor:
+        return self.A(self.images.train[0])

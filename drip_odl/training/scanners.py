@@ -14,7 +14,7 @@ from drip_odl.images.dataset import ImageSets, evenly_spaced
 from drip_odl.images.flaws import flawed_noise
 from drip_odl.images.simulate import augment, with_spots
 from drip_odl.linear.linear_map import LinearMap
-from drip_odl.training.examples import Batch, ImageExamples, fingerprint, validation_levels
+from drip_odl.training.examples import Batch, ImageExamples, validation_levels
 
 _VALIDATION_IMAGES = 96
 
@@ -86,11 +86,11 @@ class ManyScanners(ImageExamples):
                 batch = self._measured(scanner, images[some], levels[some], 0)
             yield batch
 
-    def fingerprint(self) -> list[float]:
+    def probe(self) -> Tensor:
         data = [
             scanner.A(torch.ones(scanner.A.domain_shape)).flatten() for scanner in self.scanners
         ]
-        return fingerprint(self.images.train, torch.cat(data))
+        return torch.cat(data)
 
 
 def _coarser(truth: Tensor) -> Tensor:
