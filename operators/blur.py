@@ -32,6 +32,7 @@ class Convolution(odl.Operator):
         centred = np.zeros(self.grid)
         np.add.at(centred, np.ix_(rows, columns), kernel)
         self.spectrum = torch.fft.rfft2(torch.from_numpy(centred))
+        self._converted: dict[tuple[torch.device, torch.dtype], torch.Tensor] = {}
 
     @property
     def transfer_function(self) -> torch.Tensor | None:
@@ -41,7 +42,9 @@ class Convolution(odl.Operator):
     def apply_batch(self, images: torch.Tensor) -> torch.Tensor:
         """Blur (n, rows, columns) at once. `drip_odl.wrap` prefers this method to `_call`."""
         spectra = torch.fft.rfft2(images, s=self.grid)
-        blurred = torch.fft.irfft2(spectra.mul_(self.spectrum.to(spectra)), s=self.grid)
+        if (kind := (spectra.device, spectra.dtype)) not in self._converted:
+            self._converted[kind] = self.spectrum.to(*kind)
+        blurred = torch.fft.irfft2(spectra.mul_(self._converted[kind]), s=self.grid)
         return blurred[:, : images.shape[1], : images.shape[2]]
 
     def _call(self, x: odl.DiscretizedSpaceElement) -> np.ndarray:
@@ -50,7 +53,7 @@ class Convolution(odl.Operator):
     @property
     def adjoint(self) -> "Convolution":
         flipped = copy.copy(self)
-        flipped.spectrum = self.spectrum.conj().resolve_conj()
+        flipped.spectrum, flipped._converted = self.spectrum.conj().resolve_conj(), {}
         return flipped
 
 

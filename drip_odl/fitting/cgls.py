@@ -44,7 +44,9 @@ def cgls(
         precise = cgls(A, data.double(), prior.double(), alpha.double(), tolerance, scale, start)
         return precise.to(data.dtype)
     structure = preconditioner(A)
-    if scale is None and isinstance(structure, Eigenbasis | FourierBasis):
+    if scale is None and isinstance(structure, FourierBasis):
+        return structure.fit(data, prior, alpha)
+    if scale is None and isinstance(structure, Eigenbasis):
         # The first step is the answer. Taking it in data space avoids a cancellation.
         return prior + A.T(structure.dual(data - A(prior), alpha))
 

@@ -18,7 +18,7 @@ TOO_LARGE = "Use a smaller image, or fewer samples at once."
 
 
 def check_finite(values: Tensor, name: str) -> None:
-    if not values.isfinite().all():
+    if not (values.sum().isfinite() or values.isfinite().all()):  # the sum is quicker
         raise InputError(f"{name} holds NaN or infinity. Replace those entries, or mask them.")
 
 

@@ -64,6 +64,16 @@ class FourierBasis:
 
     def __init__(self, transfer_function: Tensor) -> None:
         self._power = converted(transfer_function.abs().square())
+        self._conjugate = converted(transfer_function.conj().resolve_conj())
+
+    def fit(self, data: Tensor, prior: Tensor, alpha: Tensor) -> Tensor:
+        """The whole data fit, in three transforms."""
+        spectra, alpha = torch.fft.rfft2(data), spread(alpha, data)
+        spectra.mul_(self._conjugate(spectra))
+        if prior.any():
+            spectra += torch.fft.rfft2(alpha * prior)
+        torch.view_as_real(spectra).div_((self._power(data) + alpha)[..., None])
+        return torch.fft.irfft2(spectra, s=data.shape[-2:])
 
     def dual(self, residual: Tensor, alpha: Tensor) -> Tensor:
         return _divide_spectrum(residual, self._power(residual), alpha)

@@ -9,7 +9,7 @@ from odl.applications import tomo
 from torch import Tensor
 
 from drip_odl.errors import InputError, blame
-from drip_odl.linear.products import Product, RowMap, chain, pointwise, white_noise
+from drip_odl.linear.products import Product, RowMap, chain, pointwise, scaling, white_noise
 from drip_odl.linear.rays import ray_product
 from drip_odl.linear.spaces import real_shape, real_size, to_element, to_row, weights
 
@@ -42,7 +42,10 @@ def opaque_product(operator: odl.Operator) -> Product:
             found = torch.linalg.vecdot(x, candidate(y))
         factor = float((found @ expected / (found @ found)).nan_to_num())
         if (factor * found - expected).norm() <= _TOLERANCE * expected.norm():
-            return Product(raw.forward, lambda rows: factor * candidate(rows))  # noqa: B023
+            found_product = Product(raw.forward, candidate)
+            if abs(factor - 1) < 1e-6:
+                return found_product
+            return Product(raw.forward, chain(scaling(factor), found_product.T).forward)
     raise InputError(
         f"The adjoint of {name} is not its transpose: <A x, y> and <x, A.adjoint y> differ by "
         "more than a constant factor. Correct its `adjoint`."

@@ -63,7 +63,7 @@ def peers(case: Case, A: LinearMap, device: str) -> dict[str, Normal]:
 
     bins, radius = A.range_shape[-1], case.size / math.sqrt(2)
     physics = deepinv_physics(case, bins, device)
-    found = {"ODL": odl_normal(A.operator), "deepinv": physics.A_adjoint_A}
+    found = {"ODL": odl_normal(A.operator), "deepinv": lambda x: physics.A_adjoint(physics.A(x))}
     if case.kind != "blur":
         shared = {"n_det": bins, "circle": False, "backend": "auto"}
         if case.kind == "fan":
@@ -101,7 +101,9 @@ def steps_needed(
 ) -> int:
     """For an error of 1e-3. No real solver can know this, so it favours the peers."""
 
-    def accurate(_: int, change: Tensor) -> bool:
+    def accurate(steps: int, change: Tensor) -> bool:
+        if steps > 2000:
+            raise ArithmeticError("CG does not reach the accuracy.")
         return bool((norms(prior + change - exact) <= 1e-3 * norms(exact)).all())
 
     return conjugate_gradients(lambda x: A.T(A(x)), gradient, alpha, accurate)[1]

@@ -71,18 +71,18 @@ def _case_rows(
 
     alpha, zero, gradient = (sigma / _SPREAD).square(), torch.zeros_like(truth), A.T(data)
     fitting = best_seconds(partial(fit_data, A, data, None, alpha, tolerance=1e-3), 1, warm=True)
-    exact = fit_data(A, data, None, alpha, tolerance=1e-4).image
-    steps = steps_needed(A, gradient, alpha, zero, exact)
     odl_target = _AGAINST_ODL.get((case.size, case.batch)) if case.kind == "parallel" else None
-    fits = {
-        name: timed(
-            partial(conjugate_gradients, others[name], gradient, alpha, lambda k, _: k >= steps)
-        )[0]
-        for name in {fastest, *["ODL"] * bool(odl_target)}
-    }
     if case.kind == "blur":  # deepinv has a closed form too
-        physics = deepinv_physics(case, 0, device)
-        fits["deepinv"] = best_seconds(partial(physics.prox_l2, zero, data, 1 / float(alpha[0])))
+        closed_form = partial(deepinv_physics(case, 0, device).prox_l2, zero, data)
+        fits = {"deepinv": best_seconds(partial(closed_form, 1 / float(alpha[0])))}
+    else:
+        exact = fit_data(A, data, None, alpha, tolerance=1e-4).image
+        steps = steps_needed(A, gradient, alpha, zero, exact)
+        solve = partial(
+            conjugate_gradients, gradient=gradient, alpha=alpha, enough=lambda k, _: k >= steps
+        )
+        names = {fastest, "ODL"} if odl_target else {fastest}
+        fits = {name: timed(partial(solve, others[name]))[0] for name in names}
     best = min(fits, key=fits.__getitem__)
     yield speed_up(f"{case}: data fit, {best}", fitting, fits[best], 2)
     if odl_target:
