@@ -5,8 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 import odl
-from drip_odl.operators.fan_beam import fan_detector
-from drip_odl.operators.geometry import count, detector, image_space, ray_transform, view_angles_deg
+from drip_odl.operators.geometry import (
+    count,
+    detector,
+    fan_detector,
+    image_space,
+    ray_transform,
+    view_angles_deg,
+)
 from numpy.typing import ArrayLike
 from odl.applications import tomo
 

@@ -1,14 +1,11 @@
 """Fan-beam CT with a flat detector."""
 
-import math
 from collections.abc import Sequence
 
 import odl
-from drip_odl.operators.geometry import detector, image_space, ray_transform, view_angles_deg
+from drip_odl.operators.geometry import fan_detector, image_space, ray_transform, view_angles_deg
 from numpy.typing import ArrayLike
 from odl.applications import tomo
-
-from drip_odl.errors import InputError
 
 
 def fan_beam(
@@ -39,27 +36,3 @@ def fan_beam(
         view_angles_deg(views, arc_deg),
         lambda angles: tomo.FanBeamGeometry(angles, cells, src_radius=source, det_radius=behind),
     )
-
-
-def fan_detector(
-    space: odl.DiscretizedSpace,
-    source_distance: float | None,
-    detector_distance: float | None,
-    bins: int | None,
-    bin_size: float | None,
-    axis_bin: float | None,
-) -> tuple[float, float, odl.RectPartition]:
-    """Both distances and the bins, with their defaults filled in."""
-    radius = math.hypot(*space.domain.extent) / 2
-    source = 4 * radius if source_distance is None else source_distance
-    behind = 2 * radius if detector_distance is None else detector_distance
-    if not (radius < source < math.inf and 0 <= behind < math.inf):
-        raise InputError(
-            f"source_distance must exceed half the image's diagonal, {radius:.4g}, and "
-            f"detector_distance must not be negative; they are {source} and {behind}."
-        )
-    shadow = 2 * (source + behind) * math.tan(math.asin(radius / source))
-    cells = detector(
-        shadow, bins, bin_size or space.cell_sides[0] * (source + behind) / source, axis_bin
-    )
-    return source, behind, cells

@@ -73,7 +73,7 @@ def test_bfloat16_changes_the_image_little(name, A, monkeypatch):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_batches_single_images_and_numpy_agree(name, A, monkeypatch):
-    monkeypatch.setattr(base, "_PIXELS_PER_PASS", 2 * A.domain_size)
+    monkeypatch.setattr(base, "PIXELS_PER_PASS", 2 * A.domain_size)
     model, (_, b, _) = arbitrary_model(name), scan(A, 3, LEVELS)
     batch = model.reconstruct(A, b)
     assert not batch.image.requires_grad

@@ -122,6 +122,17 @@ def test_wavelet_fista_on_a_ray_transform():
     assert distance(sparse.fista(A, b, 1.0, basis="haar").image.flatten(), expected) < 2e-3
 
 
+def test_momentum_survives_the_search_for_a_step(monkeypatch):
+    monkeypatch.setattr("drip_odl.sparse.iteration.MAX_ITERATIONS", 3000)
+    A = wrap(limited_angle(16, 6))
+    _, b, sigma = scan(A, level=0.01)
+    found = sparse.fista(A, b, sigma, basis="sym4", tolerance=1e-3)
+    assert (
+        distance(found.energy, sparse.fista(A, b, sigma, basis="sym4", iterations=3000).energy)
+        < 1e-3
+    )
+
+
 def test_a_complex_entry_shrinks_as_one():
     found = sparse.fista(odl.IdentityOperator(odl.cn(2)), np.array([3 + 4j, 0.6 + 0.6j]), 1.0).image
     assert distance(found, [[2.4, 0], [3.2, 0]]) < 1e-4

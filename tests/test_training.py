@@ -66,7 +66,7 @@ def test_a_budget_cut_to_what_is_spent_keeps_the_trained_weights():
 def test_each_epoch_shows_each_image_once():
     run, seen = trainer("la-net"), []
     for run.history.steps in range(15):
-        seen += run._batch().sum((1, 2, 3)).tolist()
+        seen += IMAGES.train[run._indices()].sum((1, 2, 3)).tolist()
     everything = sorted(IMAGES.train.sum((1, 2, 3)).tolist())
     assert sorted(seen[:30]) == sorted(seen[30:]) == everything
     assert seen[:30] != seen[30:]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -14,6 +14,7 @@ from drip_odl.fitting.data_term import DataTerm
 from drip_odl.fitting.measurements import TOO_LARGE, Measurements
 from drip_odl.fitting.noise import noise_of
 from drip_odl.fitting.outliers import gross_outliers
+from drip_odl.fitting.preconditioners import Eigenbasis, FourierBasis, preconditioner
 from drip_odl.fitting.projection import Distance, check_distance
 from drip_odl.fitting.result import Result
 from drip_odl.memory import require_memory
@@ -39,6 +40,7 @@ class Prediction:
 class Model(Learned):
     """A learned reconstruction. It holds no operator, so it runs on any size and geometry."""
 
+    corrects_early_fits: ClassVar[bool] = False  # if so, those that take many steps stop sooner
     noise_range: Tensor
 
     def __init__(self, colours: int, **settings: Any) -> None:
@@ -186,9 +188,9 @@ class Model(Learned):
         )
         assert data is not None
         term = replace(given.term, scale=scale)
-        problem = Problem.of(
-            A, data, sigma * copies**0.5, self.colours, LOOSE_TOLERANCE, term, coarse
-        )
+        exact = isinstance(preconditioner(A.slice_map or A), Eigenbasis | FourierBasis)
+        early = LOOSE_TOLERANCE if self.corrects_early_fits and not exact else request.tolerance
+        problem = Problem.of(A, data, sigma * copies**0.5, self.colours, early, term, coarse)
         prediction = self._solve(problem, request.in_model_units(problem, copies))
         # All-zero data has no brightness to scale by, and its image is zero.
         blank = problem.per_plane(~data.flatten(1).any(dim=1))
@@ -197,7 +199,7 @@ class Model(Learned):
         weight, measured = problem.typical_scale.square(), None
         if request.split:
             alpha, squares = weight * problem.start_alpha, DataTerm(given.term.scale)
-            measured = measured_part(A, image, alpha, LOOSE_TOLERANCE / 4, squares)
+            measured = measured_part(A, image, alpha, early, squares)
         if prediction.alpha is None or prediction.energy is None:
             return image, measured, None, None
         energy = prediction.energy * weight * problem.brightness.double().square() / copies

@@ -17,6 +17,7 @@ _CONVEX_FROM = 0.8  # the share of training after which the potentials are on
 
 class Guided(DripModel):
     name = "guided"
+    corrects_early_fits = True
 
     def __init__(
         self,

@@ -22,6 +22,7 @@ from drip_odl.sparse.thresholding import fista
 TV = "TV (pdhg)"
 WAVELET = "Wavelet FISTA"
 _WAVELETS = ("sym4", "haar", "db2")
+_WAVELET_ITERATIONS = 300  # tiny weights, which tuning tries, would take thousands to settle
 _MOST_DOUBLINGS = 10
 
 
@@ -49,8 +50,8 @@ def tuned_baselines(A: LinearMap, val: Tensor, level: float) -> list[Method]:
     """FBP, Wiener or Tikhonov, TV by both solvers, and for CT wavelets, each at its best PSNR."""
     data, sigma = measure(A, val, level, torch.Generator().manual_seed(1))
 
-    def score(method: Method) -> float:
-        return float(psnr(method.solve(data, sigma).image, val).mean())
+    def score(method: Method, some: slice = slice(None)) -> float:
+        return float(psnr(method.solve(data[some], sigma[some]).image, val[some]).mean())
 
     def filtered(kind: str, cutoff: float) -> Method:
         settings = {"filter": kind, "frequency_scaling": cutoff}
@@ -72,7 +73,9 @@ def tuned_baselines(A: LinearMap, val: Tensor, level: float) -> list[Method]:
     def wavelets(basis: str, factor: float) -> Method:
         settings = {"basis": basis, "weight_over_sigma": factor}
         return Method(
-            WAVELET, lambda b, s: fista(A, b, factor * s, basis=basis, tolerance=3e-4), settings
+            WAVELET,
+            lambda b, s: fista(A, b, factor * s, basis=basis, iterations=_WAVELET_ITERATIONS),
+            settings,
         )
 
     if has_fbp(A):
@@ -87,6 +90,7 @@ def tuned_baselines(A: LinearMap, val: Tensor, level: float) -> list[Method]:
     factor = best_value(lambda f: score(variation(TV, "pdhg", f)), guess)
     methods = [direct, variation(TV, "pdhg", factor), variation("TV (admm)", "admm", factor)]
     if has_fbp(A):
-        factor = best_value(lambda f: score(wavelets(_WAVELETS[0], f)), guess)
-        methods.append(max((wavelets(basis, factor) for basis in _WAVELETS), key=score))
+        quick_score = functools.partial(score, some=slice(None, None, math.ceil(len(val) / 8)))
+        factor = best_value(lambda f: quick_score(wavelets(_WAVELETS[0], f)), guess)
+        methods.append(max((wavelets(basis, factor) for basis in _WAVELETS), key=quick_score))
     return methods

@@ -39,6 +39,7 @@ class _Rows:
     weight: Tensor
     eased: Tensor  # the weight in use
     step: Tensor
+    ceiling: Tensor  # on the step
     age: Tensor  # steps since the momentum was last reset
     x: Tensor
     image: Tensor  # Ax
@@ -57,7 +58,9 @@ def _at_zero(A: Product, data: Tensor, weight: Tensor, eased: Tensor) -> _Rows:
         torch.ones_like(data[:, :1]),
     )
     index = torch.arange(len(data), device=data.device)
-    return _Rows(index, data, weight, eased, ones, 0 * ones, x, image, x, image, x)
+    return _Rows(
+        index, data, weight, eased, ones, torch.inf * ones, 0 * ones, x, image, x, image, x
+    )
 
 
 def textbook(A: Product, data: Tensor, weight: Tensor, method: Method, iterations: int) -> Tensor:
@@ -134,15 +137,19 @@ def _advance(A: Product, rows: _Rows, method: Method) -> None:
     x[undone], image[undone] = rows.x[undone], rows.image[undone]
     # The answer of a hard threshold depends on the step, which must therefore not wander.
     longer = (_GROWTH * step).minimum(longest) if method.convex else step
-    rows.step = longer.where(safe, 0.8 * longest).clamp(min=1)
+    # Momentum needs a step that settles, so one that failed is never tried again.
+    settled = ~safe & (rows.eased <= rows.weight) & method.momentum
+    rows.ceiling = (0.8 * step).where(settled, rows.ceiling)
+    rows.step = longer.where(safe, 0.8 * longest).minimum(rows.ceiling).clamp(min=1)
+    ahead, image_ahead = x, image
     if method.momentum:
         stride = x - rows.x
-        rows.age = (rows.age + 1) * (change.mul_(stride).sum(1, keepdim=True) > 0)
+        downhill = change.mul_(stride).sum(1, keepdim=True) > 0
+        rows.age = ((rows.age + 1) * downhill).where(safe, rows.age)
         reach = rows.age / (rows.age + 3)
-        rows.ahead, rows.image_ahead = (
-            x.addcmul(stride, reach),
-            image.addcmul(image - rows.image, reach),
-        )
+        ahead, image_ahead = x.addcmul(stride, reach), image.addcmul(image - rows.image, reach)
+        ahead[undone], image_ahead[undone] = rows.ahead[undone], rows.image_ahead[undone]
     else:
-        rows.age, rows.ahead, rows.image_ahead = safe.to(step), x, image
+        rows.age = safe.to(step)
+    rows.ahead, rows.image_ahead = ahead, image_ahead
     rows.x, rows.image = x, image
