@@ -116,6 +116,12 @@ def test_nexus():
     )
     assert_read(beamline())
     assert_read(beamline(angle_axis=1))
+    with h5py.File(beamline(), "r+") as file:
+        data = file["visit/7/entry1/pco"]
+        del data["stage"]
+        data.update({"motor": FRAME_ANGLES, "image_key": h5py.SoftLink("/nowhere")})
+        data.attrs["axes"] = "motor"
+    assert_read("scan.nxs")
     Path("frames.h5").unlink()
     with pytest.raises(InputError, match=r"frames\.h5, which cannot be opened"):
         read_scan("scan.nxs")

@@ -14,6 +14,7 @@ from drip_odl.scans.frames import Frames, Stored
 from drip_odl.scans.hdf5 import frames_at, millimetres, text, texts, unit
 
 _PROJECTION, _FLAT, _DARK = 0, 1, 2
+_NOT_ANGLE_NAME = re.compile(r"time|index|frame|image|number|point|pixel|^[xyz]$", re.IGNORECASE)
 _ANGLE_NAME = re.compile(r"angle|theta|omega|rot(?!o)|phi(?![a-z])", re.IGNORECASE)
 
 Groups = dict[str, h5py.Group]
@@ -44,9 +45,11 @@ def read_nexus(path: Path, file: h5py.File, wanted: str | None) -> Stored:
         angles=None if angles is None else np.array(angles, dtype=float).ravel(),
         angle_unit="" if angles is None else unit(angles),
         geometry=_geometry(near),
-        notes=(f"Frames from {signal}.",),
+        notes=(
+            f"Frames from {signal}" + ("." if angles is None else f", angles from {angles.name}."),
+        ),
     )
-    keys = _field(near, "image_key_control", "image_key", "imagekey")
+    keys = _image_keys(near)
     return stored if keys is None else _sorted_by_key(stored, np.ravel(keys), path)
 
 
@@ -88,10 +91,12 @@ def _choose(path: Path, groups: Groups, wanted: str | None) -> str:
             continue
         plotted = text(group, "NX_class") == "NXdata"
         turning = plotted and any(_is_angle(n, group.get(n)) for n in group)
+        in_tomo, alive = location.startswith(tuple(tomo)), data is not None
         ranks[f"{location}/{name}"] = (
-            location.startswith(tuple(tomo)),
+            alive and (turning or in_tomo),
+            in_tomo,
             turning,
-            data is not None,
+            alive,
             plotted,
         )
     best = []
@@ -127,6 +132,12 @@ def _angles(group: h5py.Group, frames: Frames) -> tuple[h5py.Dataset | None, int
     fields = {name: group.get(name) for name in group}
     turning = [n for n, field in fields.items() if _is_angle(n, field) and np.nanstd(field) > 0]
     first = max(0, "".join(a[:1] or " " for a in frames.layout).find("v"))
+    # Else the frames' own axis, if it has no unit and is not named as something else.
+    turning = turning or [
+        name
+        for name in axes[first : first + 1]
+        if fields.get(name) is not None and not (unit(fields[name]) or _NOT_ANGLE_NAME.search(name))
+    ]
     if not turning:
         return None, first
     name = max(turning, key=lambda n: (np.nanstd(fields[n]) > 0.1, n in axes, np.nanstd(fields[n])))
@@ -138,17 +149,26 @@ def _angles(group: h5py.Group, frames: Frames) -> tuple[h5py.Dataset | None, int
 
 def _field(groups: Groups, *names: str) -> h5py.Dataset | None:
     """The first name that any group has, in any letter case."""
-    for wanted in names:
-        for location, group in groups.items():
-            for name in (name for name in group if name.lower() == wanted):
-                if isinstance(group.get(name), h5py.Dataset):
-                    return group[name]
-                if group.get(name) is None and wanted == "image_key":
-                    raise InputError(
-                        f"{location}/{name} is a dead link, so flats and darks cannot be told from "
-                        "projections. Put the file that it links to beside this one."
-                    )
-    return None
+    links = [
+        (g, name)
+        for wanted in names
+        for g in groups.values()
+        for name in g
+        if name.lower() == wanted
+    ]
+    found = (group.get(name) for group, name in links)
+    return next((field for field in found if isinstance(field, h5py.Dataset)), None)
+
+
+def _image_keys(groups: Groups) -> h5py.Dataset | None:
+    keys = _field(groups, "image_key_control", "image_key", "imagekey")
+    dead = [location for location, group in groups.items() if "image_key" in list(group)]
+    if keys is None and dead:
+        raise InputError(
+            f"{dead[0]}/image_key is a dead link, so flats and darks cannot be told from "
+            "projections. Put the file that it links to beside this one."
+        )
+    return keys
 
 
 def _geometry(groups: Groups) -> dict[str, float]:
