@@ -22,7 +22,7 @@ from drip_odl.tomography.pyramid import Errors, Pyramid, as_data
 
 _SHARPENING_ALPHA = 3.0  # times the squared gain, for the fit after a change of grid
 _LEAST_ALPHA = 1e-5  # times ‖A‖²
-_TV_WEIGHT = 1.0  # times the gain and σ
+_TV_WEIGHT = 3.0  # times the gain and σ
 
 
 def learned(

@@ -91,6 +91,7 @@ def tooth_rows() -> Iterator[Row]:
         image = reconstruct_scan(path, slices=1, **options).image
         return float(psnr(image[:, seen], reference[:, seen], float(reference.max())))
 
+    yield Row("The whole tooth scan, against its FBP", f"{score():.2f} dB")
     for name, cut in {"120°": {"keep_arc_deg": 120}, "30 views": {"keep_views": 30}}.items():
         variation = cache(lambda weight, cut=cut: score(method="tv", tv_weight=weight, **cut))
         weight = best_value(variation, 0.1)
