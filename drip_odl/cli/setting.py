@@ -54,7 +54,7 @@ def prepare(
     elif blur:
         raise InputError("A blur takes no --views, --arc-deg or --operator. Leave one side out.")
     given = _given(geometry)
-    values = _DEFAULTS | given
+    values: dict[str, Any] = _DEFAULTS | given
     asked = (geometry.size * 2)[:2] if geometry.size else None
     if asked:
         rays = values["views"] * math.hypot(*asked)
