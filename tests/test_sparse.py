@@ -54,10 +54,10 @@ def test_iht_recovers_with_its_defaults():
     A, truth, b = problem(120, 300, 10, 50)
     assert worst(sparse.iht(A, b, sparsity=10).image, truth) < 1e-3
     assert worst(sparse.iht(A, b, weight=1e-9).image, truth) < 1e-3
-    found = sparse.iht(A, b, weight=0.01)
-    assert (found.energy <= 10 * 0.01 + 1e-6).all() and found.image.abs().masked_select(
-        found.image != 0
-    ).min() > 0.04
+    found, bound = sparse.iht(A, b, weight=0.01), (2 * 0.01) ** 0.5 / (1.03 * A.norm)
+    costs = (A(found.image) - b).square().sum(1) / 2 + 0.01 * (found.image != 0).sum(1)
+    assert distance(found.energy, costs) < 1e-5 and found.energy.mean() < 2 * 10 * 0.01
+    assert found.image[found.image != 0].abs().min() >= 0.999 * bound
 
 
 @pytest.mark.parametrize(

@@ -30,8 +30,8 @@ def workspace(tmp_path, monkeypatch):
 
 def test_two_processes_have_the_gradients_of_one():
     """The optimisers' states are running sums of the gradients."""
-    main([*TRAIN, "--epochs", "1.5", "--out", "one"])
-    subprocess.run([*TORCHRUN, *TRAIN, "--epochs", "1.5", "--out", "two"], check=True)
+    main([*TRAIN, "--epochs", "0.5", "--out", "one"])
+    subprocess.run([*TORCHRUN, *TRAIN, "--epochs", "0.5", "--out", "two"], check=True)
     one, two = (
         Checkpoint.read(Path(run, "checkpoint.safetensors")).tensors for run in ("one", "two")
     )

@@ -138,7 +138,7 @@ def _advance(A: Product, rows: _Rows, method: Method) -> None:
     # The answer of a hard threshold depends on the step, which must therefore not wander.
     longer = (_GROWTH * step).minimum(longest) if method.convex else step
     # Momentum needs a step that settles, so one that failed is never tried again.
-    settled = ~safe & (rows.eased <= rows.weight) & method.momentum
+    settled = ~safe & (rows.eased <= rows.weight)[:, :1] & method.momentum
     rows.ceiling = (0.8 * step).where(settled, rows.ceiling)
     rows.step = longer.where(safe, 0.8 * longest).minimum(rows.ceiling).clamp(min=1)
     ahead, image_ahead = x, image
