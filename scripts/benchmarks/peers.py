@@ -99,11 +99,11 @@ def conjugate_gradients(
 def steps_needed(
     A: LinearMap, gradient: Tensor, alpha: Tensor, prior: Tensor, exact: Tensor
 ) -> int:
-    """For an error of 1e-3. No real solver can know this, so it favours the peers."""
+    """For an error of 1e-3, in float64. No real solver can know this, so it favours the peers."""
 
     def accurate(steps: int, change: Tensor) -> bool:
         if steps > 2000:
             raise ArithmeticError("CG does not reach the accuracy.")
         return bool((norms(prior + change - exact) <= 1e-3 * norms(exact)).all())
 
-    return conjugate_gradients(lambda x: A.T(A(x)), gradient, alpha, accurate)[1]
+    return conjugate_gradients(lambda x: A.T(A(x)), gradient.double(), alpha, accurate)[1]

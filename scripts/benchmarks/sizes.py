@@ -76,8 +76,8 @@ def _case_rows(
         closed_form = partial(deepinv_physics(case, 0, device).prox_l2, zero, data)
         fits = {"deepinv": best_seconds(partial(closed_form, 1 / float(alpha[0])))}
     else:
-        exact = fit_data(A, data, None, alpha, tolerance=1e-4).image
-        steps = steps_needed(A, gradient, alpha, zero, exact)
+        exact = fit_data(A, data.double(), None, alpha, tolerance=1e-4).image
+        steps = steps_needed(A, A.T(data.double()), alpha, zero, exact)
         solve = partial(
             conjugate_gradients, gradient=gradient, alpha=alpha, enough=lambda k, _: k >= steps
         )

@@ -1,9 +1,11 @@
 """`fista` on 1,000 signals, against scikit-learn's `Lasso` and ODL's own solver."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import odl
@@ -76,7 +78,9 @@ def _by_odl(
 
     misfit = 0.5 * odl.functionals.L2NormSquared(operator.range).translated(data) * operator
     penalty = weight * odl.functionals.L1Norm(operator.domain)
-    with contextlib.suppress(_Accurate):
+    # With NumPy's square root, ODL 1.0 multiplies an element by a NumPy scalar, which it forbids.
+    solvers = "odl.solvers.nonsmooth.proximal_gradient_solvers"
+    with contextlib.suppress(_Accurate), mock.patch(f"{solvers}.np", math):
         odl.solvers.accelerated_proximal_gradient(
             operator.domain.zero(), penalty, misfit, 0.97 * step, 10**4, stop
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from unittest import mock
 
+import torch
 from drip_odl.operators import limited_angle
 from torch import Tensor
 
@@ -26,7 +27,9 @@ def _unrolled_fit(
 ) -> Tensor:
     """A peer's CG, stopped the moment that it is accurate enough."""
     gradient = A.T(data - A(prior))
-    steps = steps_needed(A, gradient, alpha, prior, fit(A, data, prior.detach(), alpha.detach()))
+    with torch.no_grad():
+        b, centre, weight = data.double(), prior.double(), alpha.double()
+        steps = steps_needed(A, A.T(b - A(centre)), weight, centre, fit(A, b, centre, weight))
     return prior + conjugate_gradients(normal, gradient, alpha, lambda k, _: k >= steps)[0]
 
 
