@@ -11,6 +11,8 @@ from drip_odl.errors import InputError, blame
 
 _CELL = re.compile(r"[^\s,;|\[\]]+")
 _NUMBER = re.compile(r"[-+.\d][-+.\deE]*|-?nan|-?inf", re.IGNORECASE)
+# With one number on a side, it only sets labels apart.
+_INNER_GAP = re.compile(r"\d *([,;\t]) *[-+.\deE]+(?: *\1){2,} *[-+.\deE]+ *\1 *[-+.\d]")
 
 
 def _is_heading(line: str) -> bool:
@@ -29,6 +31,11 @@ def read_table(path: Path, what: str) -> np.ndarray:
     # The corner above a column of labels is empty.
     if len(lines) > 1 and re.match(r"[,;\t]", lines[0]) and not re.match(r"[,;\t]", lines[1]):
         lines[0] = "nan" + lines[0]
+    if lines and all(map(_INNER_GAP.search, lines)):
+        raise InputError(
+            f"{path} has an empty column between its numbers. Delete it if it only spaces them, "
+            "or fill it with nan if values are missing."
+        )
     remedy = "Give rows of equally many numbers, without labels."
     with blame(f"{path} cannot be read as {what}", remedy):
         table = np.array([_CELL.findall(line) for line in lines], dtype=float)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from numbers import Integral
 
 import astra
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 from odl.applications import tomo
 
 from drip_odl.errors import InputError
+from drip_odl.errors import whole_number as count
 
 
 def positive(name: str, value: float) -> float:
@@ -18,13 +18,6 @@ def positive(name: str, value: float) -> float:
     if not 0 < value < math.inf:
         raise InputError(f"{name} must be a positive number, not {value}.")
     return float(value)
-
-
-def count(name: str, value: object) -> int:
-    """`value`, if it is a whole number above zero."""
-    if not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"{name} must be a positive whole number, not {value}.")
-    return int(value)
 
 
 def image_space(size: int | Sequence[int], pixel_size: float = 1.0) -> odl.DiscretizedSpace:

@@ -12,6 +12,7 @@ from ellipses import sinogram
 from drip_odl import InputError, read_scan
 from drip_odl.cli.main import main
 from drip_odl.scans.intensities import line_integrals
+from drip_odl.tables import read_table
 
 ANGLES = np.arange(20) * 9.0
 TRUTH = np.stack([sinogram(ANGLES, 32, zoom=zoom) for zoom in np.linspace(0.5, 1, 6)])
@@ -263,3 +264,14 @@ def test_inspect(capsys):
         "/pco/pictures",
     ):
         assert fact in printed
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_an_empty_column_is_never_closed_up(separator):
+    rows = TRUTH[3].astype(str)
+    Path("scan.csv").write_text("\n".join(separator.join(["1", "", *r]) for r in rows))
+    assert read_table(Path("scan.csv"), "a sinogram").shape == (len(rows), 33)
+    rows[:, 9] = ""
+    Path("scan.csv").write_text("\n".join(separator.join(r) for r in rows))
+    with pytest.raises(InputError, match="empty column"):
+        read_table(Path("scan.csv"), "a sinogram")

@@ -40,7 +40,7 @@ def run(options: Train) -> None:
     images, setting = task.examples.images, task.setting
     model = first_model(options, task, checkpoint.record["settings"] if checkpoint else None)
     trainer = Trainer(model, task.examples, task.recipe, task.device)
-    if initial_name(options) and not checkpoint:
+    if task.initial and not checkpoint:
         trainer.validate()  # so that fine-tuning never ends with a worse model
     if checkpoint:
         checkpoint.restore(trainer)

@@ -14,7 +14,7 @@ from drip_odl.cli.console import console, say
 from drip_odl.cli.options import TrainSparse
 from drip_odl.cli.output_folder import REPORT_FILE, claimed, new_folder
 from drip_odl.cli.setting import choose_device
-from drip_odl.errors import InputError, blame
+from drip_odl.errors import InputError, blame, whole_number
 from drip_odl.files import write_atomically
 from drip_odl.linear.linear_map import LinearMap, wrap
 from drip_odl.reports.sparse_study import study, study_png
@@ -22,7 +22,6 @@ from drip_odl.scans.arrays import without_labels
 from drip_odl.sparse.catalogue import SPARSE_MODELS
 from drip_odl.sparse.diagnostics import MOST_COLUMNS, coherence
 from drip_odl.sparse.learned import SparseModel
-from drip_odl.sparse.problem import whole_number
 from drip_odl.sparse.signals import correlated_dictionary, gaussian_dictionary
 from drip_odl.tables import read_table
 from drip_odl.training.loop import Trainer

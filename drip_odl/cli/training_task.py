@@ -28,6 +28,7 @@ class Task:
     title: str
     record: dict[str, Any]  # the geometry, for the model's file
     device: str
+    initial: Model | None  # to fine-tune
     setting: Setting | None = None  # the one problem to compare on afterwards
 
 
@@ -41,12 +42,11 @@ def first_model(options: Train, task: Task, settings: dict[str, Any] | None) -> 
     """`settings` are a checkpoint's, whose weights follow."""
     torch.manual_seed(options.training.seed)
     colours = task.examples.images.train.shape[1]
-    if name := initial_name(options):
-        model = load_image_model(name)
+    if model := task.initial:
         if model.colours not in (1, colours) or options.model not in ("guided", model.name):
             raise InputError(
-                f"{name} is a {model.name} model for {model.colours} colours. Leave out --model "
-                "and give such images, or give --init random."
+                f"{initial_name(options)} is a {model.name} model for {model.colours} colours. "
+                "Leave out --model and give such images, or give --init random."
             )
         return model
     if settings is None:
@@ -56,33 +56,33 @@ def first_model(options: Train, task: Task, settings: dict[str, Any] | None) -> 
 
 
 def training_task(options: Train) -> Task:
-    if options.potential and (
-        options.model not in ("la-net", "hyper-resnet") or initial_name(options)
-    ):
+    name = initial_name(options)
+    if options.potential and (options.model not in ("la-net", "hyper-resnet") or name):
         raise InputError(f"--potential is for a new la-net and hyper-resnet, not {options.model}.")
-    recipe = options.training
-    if initial_name(options):
-        load_image_model(initial_name(options) or "")  # fails now, not after the images are made
+    recipe, initial = options.training, load_image_model(name) if name else None
+    if initial:
         recipe = replace(recipe, rate_factor=_FINE_TUNING_RATE * recipe.rate_factor)
     if options.like:
-        return _like_scan(options, recipe)
-    for name, value in asdict(options.reading).items():
-        if value != getattr(Like(), name):
-            raise InputError(f"{flag(name)} describes a measured scan. Give that with --like.")
+        return _like_scan(options, recipe, initial)
+    for option, value in asdict(options.reading).items():
+        if value != getattr(Like(), option):
+            raise InputError(f"{flag(option)} describes a measured scan. Give that with --like.")
     if options.preset is None:
         setting = prepare(options, recipe.batch_size)
         images = load_images(options.data, setting.shape, cropped=setting.blurs)
         examples = OneOperator(setting.A, images)
-        return Task(examples, recipe, setting.title, setting.record, setting.device, setting)
+        return Task(
+            examples, recipe, setting.title, setting.record, setting.device, initial, setting
+        )
     if options.geometry != Geometry() or options.model != "guided":
         raise InputError("--preset fixes the model and the geometries. Leave those options out.")
     device, preset = choose_device(options.device), PRESETS[options.preset]
     record = {"preset": options.preset, "grid": preset.grid}
     title = f"the scanners of {options.preset}"
-    return Task(preset.examples(options.data), recipe, title, record, device)
+    return Task(preset.examples(options.data), recipe, title, record, device, initial)
 
 
-def _like_scan(options: Train, recipe: Recipe) -> Task:
+def _like_scan(options: Train, recipe: Recipe, initial: Model | None) -> Task:
     geometry, device = options.geometry, choose_device(options.device)
     if options.preset or geometry.views or geometry.blurs or len(geometry.size or ()) > 1:
         raise InputError(
@@ -92,10 +92,10 @@ def _like_scan(options: Train, recipe: Recipe) -> Task:
     assert options.like is not None
     shared = {"arc_deg": geometry.arc_deg, "operator": geometry.operator}
     scan = read_scan(options.like, **asdict(options.reading) | shared)
-    model = load_image_model(initial_name(options) or "ct")
+    model = initial or load_image_model("ct")
     examples, noise_percent = examples_like(scan, model, (geometry.size or [None])[0], options.data)
     if recipe.noise_percent == Recipe().noise_percent:
         recipe = replace(recipe, noise_percent=noise_percent)
     record = {"like": scan.summary(), "grid": model.trained.get("geometry", {}).get("grid", {})}
     title = "the geometry of {} at {:.2g} to {:.2g}% noise".format(scan.name, *recipe.noise_percent)
-    return Task(examples, recipe, title, record, device)
+    return Task(examples, recipe, title, record, device, initial)

@@ -9,6 +9,7 @@ from drip_odl.fitting.per_sample import norms, or_one, spread
 from drip_odl.fitting.preconditioners import Eigenbasis, FourierBasis, preconditioner
 from drip_odl.linear.linear_map import LinearMap
 
+TOLERANCE = 5e-4
 MAX_STEPS = 20_000
 _INNER_TOLERANCE = 0.3  # a bound, which CGLS beats by far
 _USEFUL_SLOPE = 0.2
@@ -39,7 +40,7 @@ def cgls(
         mean_weight = or_one(scale.flatten(1).square().mean(1))
     if (
         data.dtype != torch.float64
-        and alpha.min() * max(tolerance, 5e-4) < _FLOAT32_ERROR * A.norm**2
+        and alpha.min() * max(tolerance, TOLERANCE) < _FLOAT32_ERROR * A.norm**2
     ):
         precise = cgls(A, data.double(), prior.double(), alpha.double(), tolerance, scale, start)
         return precise.to(data.dtype)

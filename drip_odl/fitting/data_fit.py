@@ -6,12 +6,11 @@ import torch
 from torch import Tensor
 
 from drip_odl.errors import InputError
-from drip_odl.fitting.cgls import cgls
+from drip_odl.fitting.cgls import TOLERANCE, cgls
 from drip_odl.fitting.data_term import SQUARES, DataTerm
 from drip_odl.fitting.per_sample import norms, spread
 from drip_odl.linear.linear_map import LinearMap
 
-TOLERANCE = 5e-4
 LOOSE_TOLERANCE = 2e-2
 """For fits that a network goes on from: CGLS beats it tenfold, far below a network's error."""
 _MOST_REWEIGHTINGS = 2000

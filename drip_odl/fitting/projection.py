@@ -6,8 +6,9 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor
 
-from drip_odl.errors import InputError
-from drip_odl.fitting.data_fit import TOLERANCE, fit
+from drip_odl.errors import InputError, check_tolerance
+from drip_odl.fitting.cgls import TOLERANCE
+from drip_odl.fitting.data_fit import fit
 from drip_odl.fitting.discrepancy import alpha_limits, alpha_on_bound
 from drip_odl.fitting.measurements import Measurements
 from drip_odl.fitting.per_sample import norms, or_one, spread
@@ -40,8 +41,7 @@ def fit_data(
     linearly. `distance="l1"` makes the second term α‖x − prior‖₁. `max_residual` replaces α: the
     image is the one nearest to the prior with at most this residual.
     """
-    if not 0 < tolerance < 1:
-        raise InputError(f"tolerance must lie between 0 and 1, not {tolerance}.")
+    check_tolerance(tolerance)
     check_distance(distance)
     given = Measurements.of(A, b, weights, mask)
     if huber is not None:

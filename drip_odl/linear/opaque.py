@@ -37,15 +37,13 @@ def opaque_product(operator: odl.Operator) -> Product:
     unweighted = chain(
         pointwise(weights(operator.domain)), chain(raw.T, pointwise(1 / weights(operator.range)))
     )
-    for candidate in (raw.transpose, unweighted.forward):
+    for candidate in (raw.T, unweighted):
         with blame(f"The adjoint of {name} failed", "It must map the range to the domain."):
-            found = torch.linalg.vecdot(x, candidate(y))
+            found = torch.linalg.vecdot(x, candidate.forward(y))
         factor = float((found @ expected / (found @ found)).nan_to_num())
         if (factor * found - expected).norm() <= _TOLERANCE * expected.norm():
-            found_product = Product(raw.forward, candidate)
-            if abs(factor - 1) < 1e-6:
-                return found_product
-            return Product(raw.forward, chain(scaling(factor), found_product.T).forward)
+            transpose = candidate if abs(factor - 1) < 1e-6 else chain(scaling(factor), candidate)
+            return Product(raw.forward, transpose.forward)
     raise InputError(
         f"The adjoint of {name} is not its transpose: <A x, y> and <x, A.adjoint y> differ by "
         "more than a constant factor. Correct its `adjoint`."

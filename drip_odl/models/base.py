@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from drip_odl.errors import InputError
+from drip_odl.errors import InputError, whole_number
 from drip_odl.fitting.data_fit import LOOSE_TOLERANCE, measured_part
 from drip_odl.fitting.data_term import DataTerm
 from drip_odl.fitting.measurements import TOO_LARGE, Measurements
@@ -99,8 +98,8 @@ class Model(Learned):
         The other options vary a DRIP model's data fit as in `fit_data`. An entry's noise is then
         σ/√weight, and `huber` counts in σ.
         """
-        if iterations is not None and (not isinstance(iterations, Integral) or iterations < 1):
-            raise InputError(f"iterations must be a whole number of 1 or more, not {iterations}.")
+        if iterations is not None:
+            whole_number("iterations", iterations)
         if alpha is not None and max_residual is not None:
             raise InputError("max_residual determines α. Give alpha or max_residual, not both.")
         check_distance(distance)

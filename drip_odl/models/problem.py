@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from drip_odl.errors import InputError
-from drip_odl.fitting.data_fit import TOLERANCE, fit
+from drip_odl.fitting.cgls import TOLERANCE
+from drip_odl.fitting.data_fit import fit
 from drip_odl.fitting.data_term import SQUARES, DataTerm
 from drip_odl.fitting.discrepancy import alpha_limits
 from drip_odl.fitting.per_sample import norms, or_one, spread

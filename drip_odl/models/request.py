@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from torch import Tensor
 
 from drip_odl.errors import InputError
-from drip_odl.fitting.data_fit import TOLERANCE
+from drip_odl.fitting.cgls import TOLERANCE
 from drip_odl.fitting.per_sample import select
 from drip_odl.fitting.projection import Distance
 from drip_odl.models.problem import Problem

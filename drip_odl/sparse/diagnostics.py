@@ -8,9 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from drip_odl.errors import InputError
+from drip_odl.errors import InputError, whole_number
 from drip_odl.linear.linear_map import LinearMap, as_tensor, wrap
-from drip_odl.sparse.problem import whole_number
 
 MOST_COLUMNS = 8192
 _MOST_ENTRIES = 4e6  # over all the submatrices that are examined

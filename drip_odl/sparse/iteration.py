@@ -65,17 +65,15 @@ def _at_zero(A: Product, data: Tensor, weight: Tensor, eased: Tensor) -> _Rows:
 
 def textbook(A: Product, data: Tensor, weight: Tensor, method: Method, iterations: int) -> Tensor:
     """For ‖A‖ ≤ 1, from zero: steps of 1 and FISTA's momentum, or normalised steps."""
-    rows, pace = _at_zero(A, data, weight, weight), 1.0
-    x = ahead = rows.x
-    for _ in range(iterations):
-        if method.support:  # they diverge without the safeguard
+    rows = _at_zero(A, data, weight, weight)
+    if method.support:  # they diverge without the safeguard
+        for _ in range(iterations):
             _advance(A, rows, method)
-            x = rows.x
-            continue
-        previous, x = (
-            x,
-            method.threshold(ahead + A.transpose(data - A.forward(ahead)), rows.step, weight),
-        )
+        return rows.x
+    x, ahead, pace = rows.x, rows.x, 1.0
+    for _ in range(iterations):
+        previous = x
+        x = method.threshold(ahead + A.transpose(data - A.forward(ahead)), rows.step, weight)
         last_pace, pace = pace, (1 + (1 + 4 * pace**2) ** 0.5) / 2
         ahead = x + (last_pace - 1) / pace * (x - previous) if method.momentum else x
     return x

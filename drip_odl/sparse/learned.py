@@ -6,7 +6,7 @@ import odl
 import torch
 from torch import Tensor
 
-from drip_odl.errors import InputError
+from drip_odl.errors import InputError, whole_number
 from drip_odl.fitting.measurements import Measurements
 from drip_odl.fitting.noise import noise_of
 from drip_odl.fitting.per_sample import norms, or_one
@@ -16,7 +16,7 @@ from drip_odl.linear.linear_map import LinearMap, wrap
 from drip_odl.linear.products import white_noise
 from drip_odl.models.learned import Learned, LearningRates
 from drip_odl.sparse.diagnostics import dictionary_of
-from drip_odl.sparse.problem import norm_bound, whole_number
+from drip_odl.sparse.problem import norm_bound
 
 _ENTRIES_PER_PASS = 2**24
 _RIDGE = 1e-10

@@ -1,12 +1,11 @@
 """A sparse problem as flat rows, scaled so that ‖A‖ ≤ 1 and each row of data has norm 1."""
 
 from dataclasses import dataclass
-from numbers import Integral
+from functools import cached_property
 from typing import Any
 
 from torch import Tensor
 
-from drip_odl.errors import InputError
 from drip_odl.fitting.measurements import Measurements
 from drip_odl.fitting.per_sample import norms, or_one
 from drip_odl.linear.linear_map import LinearMap
@@ -18,13 +17,6 @@ _NORM_MARGIN = 1.03  # the norm is estimated from below
 
 def norm_bound(A: LinearMap) -> float:
     return _NORM_MARGIN * A.norm
-
-
-def whole_number(name: str, value: Any, most: float = float("inf")) -> int:
-    if not isinstance(value, Integral) or not 1 <= int(value) <= most:
-        limit = f"from 1 to {most}" if most < float("inf") else "of 1 or more"
-        raise InputError(f"{name} must be a whole number {limit}, not {value}.")
-    return int(value)
 
 
 @dataclass(frozen=True)
@@ -46,7 +38,7 @@ class SparseProblem:
             lambda rows: A.T((rows * factor).unflatten(1, A.range_shape)).flatten(1),
         )
 
-    @property
+    @cached_property
     def data_unit(self) -> Tensor:
         return or_one(norms(self.given.data.flatten(0, 1)))[:, None]
 
@@ -54,7 +46,7 @@ class SparseProblem:
     def signal_unit(self) -> Tensor:
         return self.data_unit / norm_bound(self.given.A)
 
-    @property
+    @cached_property
     def data(self) -> Tensor:
         return self.given.data.flatten(0, 1).flatten(1) / self.data_unit
 

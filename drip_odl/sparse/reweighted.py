@@ -10,13 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from drip_odl.errors import InputError
+from drip_odl.errors import InputError, whole_number
 from drip_odl.fitting.cgls import cgls
 from drip_odl.fitting.preconditioners import unpreconditioned
 from drip_odl.fitting.result import Result
 from drip_odl.linear.linear_map import LinearMap
 from drip_odl.linear.products import Product, chain, pointwise, white_noise
-from drip_odl.sparse.problem import SparseProblem, whole_number
+from drip_odl.sparse.problem import SparseProblem
 
 LEAST_NOISE = 1e-5  # per measurement, for data of norm 1
 _MOST_ITERATIONS = 200

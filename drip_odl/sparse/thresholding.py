@@ -12,10 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from drip_odl.errors import InputError
+from drip_odl.errors import InputError, check_tolerance, whole_number
 from drip_odl.fitting.result import Result
 from drip_odl.sparse.iteration import Method, converged, textbook
-from drip_odl.sparse.problem import SparseProblem, whole_number
+from drip_odl.sparse.problem import SparseProblem
 
 TOLERANCE = 4e-5
 _BISECTIONS = 32
@@ -52,25 +52,10 @@ def fista(
 def _lasso(
     problem: SparseProblem, weight: Any, momentum: bool, iterations: int | None, tolerance: float
 ) -> Result:
-    weights, coefficients = (
-        problem.given.per_sample(weight, "weight", allow_zero=True),
-        problem.coefficients,
-    )
-
     def soft(rows: Tensor, step: Tensor, weight: Tensor) -> Tensor:
-        return coefficients.shrunk(rows, step * weight)
+        return problem.coefficients.shrunk(rows, step * weight)
 
-    scaled = (
-        problem.per_row(weights) * (problem.signal_unit / problem.data_unit) / problem.data_unit
-    )
-    # Coming down from the weight at which x = 0 keeps the iterates sparse, and the steps long.
-    first = coefficients.sizes(problem.product.transpose(problem.data)).amax(1, keepdim=True)
-    images = _solve(
-        problem, Method(soft, momentum), scaled, iterations, tolerance, first * (scaled > 0)
-    )
-    return _with_energy(
-        problem, images, weights, coefficients.sizes(images.flatten(0, 1).flatten(1))
-    )
+    return _penalised(problem, Method(soft, momentum), weight, iterations, tolerance)
 
 
 def iht(
@@ -91,9 +76,13 @@ def iht(
     if (sparsity is None) == (weight is None):
         raise InputError("Give iht either sparsity or weight.")
     problem = SparseProblem.of(A, b, basis, groups)
-    if sparsity is None:
-        return _penalised_iht(problem, weight, iterations, tolerance)
     coefficients = problem.coefficients
+
+    def above(rows: Tensor, step: Tensor, weight: Tensor) -> Tensor:
+        return coefficients.resized(rows, lambda sizes: sizes * (sizes**2 > 2 * step * weight))
+
+    if sparsity is None:
+        return _penalised(problem, Method(above, convex=False), weight, iterations, tolerance)
     count = whole_number("sparsity", sparsity, coefficients.count)
 
     def largest(sizes: Tensor) -> Tensor:
@@ -109,29 +98,25 @@ def iht(
     return problem.given.result(_solve(problem, method, none, iterations, tolerance))
 
 
-def _penalised_iht(
-    problem: SparseProblem, weight: Any, iterations: int | None, tolerance: float
+def _penalised(
+    problem: SparseProblem, method: Method, weight: Any, iterations: int | None, tolerance: float
 ) -> Result:
-    weights, coefficients = (
-        problem.given.per_sample(weight, "weight", allow_zero=True),
-        problem.coefficients,
-    )
-
-    def hard(rows: Tensor, step: Tensor, weight: Tensor) -> Tensor:
-        return coefficients.resized(
-            rows, lambda sizes: sizes * (sizes.square() > 2 * step * weight)
-        )
-
-    scaled = problem.per_row(weights) / problem.data_unit / problem.data_unit
-    first = (
-        coefficients.sizes(problem.product.transpose(problem.data)).amax(1, keepdim=True).square()
-        / 2
-    )
-    images = _solve(
-        problem, Method(hard, convex=False), scaled, iterations, tolerance, first * (scaled > 0)
-    )
-    sizes = coefficients.sizes(images.flatten(0, 1).flatten(1))
-    return _with_energy(problem, images, weights, sizes > 1e-6 * sizes.amax(1, keepdim=True))
+    """With weight · ‖x‖₁ if the method is convex, else with weight · ‖x‖₀."""
+    weights = problem.given.per_sample(weight, "weight", allow_zero=True)
+    unit = problem.signal_unit if method.convex else 1
+    scaled = problem.per_row(weights) * (unit / problem.data_unit) / problem.data_unit
+    first = None
+    if iterations is None:
+        # Coming down from the weight at which x = 0 keeps the iterates sparse, and the steps long.
+        gradient = problem.product.transpose(problem.data)
+        largest = problem.coefficients.sizes(gradient).amax(1, keepdim=True)
+        first = (largest if method.convex else largest.square() / 2) * (scaled > 0)
+    images = _solve(problem, method, scaled, iterations, tolerance, first)
+    sizes = problem.coefficients.sizes(images.flatten(0, 1).flatten(1))
+    costs = sizes if method.convex else sizes > 1e-6 * sizes.amax(1, keepdim=True)
+    result = problem.given.result(images, alpha=weights)
+    penalty = weights * costs.reshape(len(images), -1).sum(1)
+    return replace(result, energy=result.residual.square() / 2 + penalty)
 
 
 def projected_gradient(
@@ -191,17 +176,10 @@ def _solve(
     tolerance: float,
     first: Tensor | None = None,
 ) -> Tensor:
-    if not 0 < tolerance < 1:
-        raise InputError(f"tolerance must lie between 0 and 1, not {tolerance}.")
+    check_tolerance(tolerance)
     A, data = problem.product, problem.data
     if iterations is not None:
         return problem.images(
             textbook(A, data, settings, method, whole_number("iterations", iterations))
         )
     return problem.images(converged(A, data, settings, first, method, tolerance))
-
-
-def _with_energy(problem: SparseProblem, images: Tensor, weights: Tensor, costs: Tensor) -> Result:
-    result = problem.given.result(images, alpha=weights)
-    penalty = weights * costs.reshape(len(images), -1).sum(1)
-    return replace(result, energy=result.residual.square() / 2 + penalty)
