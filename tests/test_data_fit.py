@@ -114,3 +114,17 @@ def test_single_numpy_images_and_channels(random):
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(InputError, match=message):
         fit_data(**{"A": limited_angle(12, 4), "b": np.ones((4, 17))} | arguments)
+
+
+@pytest.mark.parametrize("shape", [(9, 12), (12, 9)])
+@pytest.mark.parametrize("with_prior", [False, True])
+def test_a_blurs_residual_and_energy_are_those_of_its_image(shape, with_prior):
+    A = wrap(blur(shape, kernel=torch.rand(3, 4).numpy()))
+    b, prior = torch.randn(2, 2, 3, *shape)
+    alpha, centre = torch.tensor([0.01, 3.0]), prior * with_prior
+    result = fit_data(A, b, prior if with_prior else None, alpha)
+    rows = [values.flatten(0, 1).flatten(1).double() for values in (b, centre)]
+    exact = dense_fit(dense(A), *rows, alpha.repeat_interleave(3)).view_as(b)
+    residual, change = (v.flatten(1).norm(dim=1) for v in (A(exact) - b, exact - centre))
+    assert distance(result.image, exact) < 1e-5 and distance(result.residual, residual) < 1e-5
+    assert distance(result.energy, (residual**2 + alpha * change**2) / 2) < 1e-5

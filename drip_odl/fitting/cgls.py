@@ -38,15 +38,12 @@ def cgls(
         peak = or_one(scale.flatten(1).amax(1))
         scale, alpha = scale / spread(peak, scale), alpha / peak.square()
         mean_weight = or_one(scale.flatten(1).square().mean(1))
-    if (
-        data.dtype != torch.float64
-        and alpha.min() * max(tolerance, TOLERANCE) < _FLOAT32_ERROR * A.norm**2
-    ):
+    if needs_float64(A, data, alpha, tolerance):
         precise = cgls(A, data.double(), prior.double(), alpha.double(), tolerance, scale, start)
         return precise.to(data.dtype)
     structure = preconditioner(A)
     if scale is None and isinstance(structure, FourierBasis):
-        return structure.fit(data, prior, alpha)
+        return structure.fit(data, prior, alpha)[0]
     if scale is None and isinstance(structure, Eigenbasis):
         # The first step is the answer. Taking it in data space avoids a cancellation.
         return prior + A.T(structure.dual(data - A(prior), alpha))
@@ -98,6 +95,11 @@ def cgls(
         f"The data fit did not converge in {MAX_STEPS} steps: alpha = {alpha.min():.3g} is too "
         f"small beside ‖A‖² = {A.norm**2:.3g}. Raise alpha or sigma."
     )
+
+
+def needs_float64(A: LinearMap, data: Tensor, alpha: Tensor, tolerance: float) -> bool:
+    least = float(alpha.min()) * max(tolerance, TOLERANCE)
+    return data.dtype != torch.float64 and least < _FLOAT32_ERROR * A.norm**2
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:

@@ -8,12 +8,11 @@ from torch import Tensor
 
 from drip_odl.errors import InputError
 from drip_odl.fitting.measurements import Measurements
-from drip_odl.fitting.spectrum import Spectrum, data_spectrum
+from drip_odl.fitting.spectrum import Spectrum, data_spectra
 
 LEAST_NOISE_LEVEL = 1e-5
 """Relative to the data. Less than this cannot be told from rounding."""
 _NEGLIGIBLE_LEVEL = 1e-3
-_LANCZOS_STEPS = (100, 600)
 _LEAST_DIRECTIONS = 16
 
 
@@ -40,10 +39,17 @@ def _least_sigma(given: Measurements) -> Tensor:
 
 @torch.no_grad()
 def _estimate(given: Measurements) -> Tensor:
-    sigma, credible, settled = _read(given, _LANCZOS_STEPS[0])
-    if not settled.all():
-        again = ~settled
-        sigma[again], credible[again], _ = _read(given.select(again), _LANCZOS_STEPS[1])
+    data, scale = given.term.scaled(given.data).double(), given.term.scale
+    A = given.A.stand_in or given.A
+    # Zeros written into entries that the operator masks are not measurements of the noise.
+    blanks = given.term.measured(data == 0).flatten(2)[..., ~A.reached].sum(dim=(1, 2))
+    spectra = data_spectra(A, data.flatten(0, 1), None if scale is None else scale.flatten(0, 1))
+    sigma, credible, settled = _read(*next(spectra), blanks)
+    while not settled.all() and (finer := next(spectra, None)):
+        sigma, credible, settled = (
+            old.where(settled, new)
+            for old, new in zip((sigma, credible, settled), _read(*finer, blanks), strict=True)
+        )
     negligible = sigma <= _NEGLIGIBLE_LEVEL * given.signal
     if not (credible | negligible).all():
         raise InputError(
@@ -53,20 +59,15 @@ def _estimate(given: Measurements) -> Tensor:
     return sigma.to(given.data).maximum(_least_sigma(given))
 
 
-def _read(given: Measurements, steps: int) -> tuple[Tensor, Tensor, Tensor]:
+def _read(
+    signal: Spectrum, white: Spectrum, cutoffs: Tensor, blanks: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
     """σ, whether it is noise and not image, and whether lower cutoffs would leave it alone."""
-    data, scale = given.term.scaled(given.data).double(), given.term.scale
-    A = given.A.stand_in or given.A
-    signal, white, cutoffs = data_spectrum(
-        A, data.flatten(0, 1), steps, None if scale is None else scale.flatten(0, 1)
-    )
 
     def total(spectrum: Spectrum, cutoffs: Tensor, moment: int = 0) -> Tensor:
-        rows = spectrum.total(cutoffs, moment).expand(len(data) * data.shape[1], -1)
-        return rows.unflatten(0, data.shape[:2]).sum(1)
+        rows = spectrum.total(cutoffs, moment).expand(len(signal.energy), -1)
+        return rows.unflatten(0, (len(blanks), -1)).sum(1)
 
-    # Zeros written into entries that the operator masks are not measurements of the noise.
-    blanks = given.term.measured(data == 0).flatten(2)[..., ~A.reached].sum(dim=(1, 2))
     directions, squares = (
         (total(white, c) - blanks[:, None]).clamp(min=1e-9) for c in (cutoffs, cutoffs / 2)
     )

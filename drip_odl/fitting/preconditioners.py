@@ -9,7 +9,7 @@ import weakref
 import torch
 from torch import Tensor
 
-from drip_odl.fitting.per_sample import spread
+from drip_odl.fitting.per_sample import norms, spread
 from drip_odl.linear.linear_map import LinearMap
 from drip_odl.linear.products import converted, matrix_product, white_noise
 
@@ -62,27 +62,37 @@ class Eigenbasis:
 class FourierBasis:
     """The same for a periodic convolution, whose eigenvectors are known."""
 
-    def __init__(self, transfer_function: Tensor) -> None:
-        self._power = converted(transfer_function.abs().square())
-        self._conjugate = converted(transfer_function.conj().resolve_conj())
+    def __init__(self, transfer_function: Tensor, columns: int) -> None:
+        power = transfer_function.abs().square()
+        # rfft2 leaves out the mirror image of every column but the first and, if even, the last.
+        counts = torch.ones_like(power)
+        counts[:, 1 : (columns + 1) // 2] = 2
+        self._power, self._counts = converted(power), converted(counts)
+        self._transfer = converted(transfer_function)
+        # Dividing by `unit` makes a spectrum's norm its image's. A broadcast over the real and
+        # imaginary parts would take as long as a transform, so they each have their own.
+        unit = (len(power) * columns / counts).sqrt()
+        self._unit, self._unit_power = (
+            converted(torch.stack([values] * 2, -1)) for values in (unit, unit * power)
+        )
+        self._back = converted(unit * transfer_function.conj())
 
-    def fit(self, data: Tensor, prior: Tensor, alpha: Tensor) -> Tensor:
-        """The whole data fit, in three transforms."""
-        spectra, alpha = torch.fft.rfft2(data), spread(alpha, data)
-        spectra.mul_(self._conjugate(spectra))
-        if prior.any():
-            spectra += torch.fft.rfft2(alpha * prior)
-        torch.view_as_real(spectra).div_((self._power(data) + alpha)[..., None])
-        return torch.fft.irfft2(spectra, s=data.shape[-2:])
+    def fit(self, data: Tensor, prior: Tensor | None, alpha: Tensor) -> tuple[Tensor, Tensor]:
+        """The whole data fit and the norm of its residual, in two or three transforms."""
+        spectra = torch.fft.rfft2(data)
+        if prior is not None:
+            spectra -= torch.fft.rfft2(prior).mul_(self._transfer(spectra))
+        dual = torch.view_as_real(spectra)
+        dual /= self._unit_power(data).addcmul(spread(alpha, dual), self._unit(data))
+        residual = alpha * norms(dual)
+        change = torch.fft.irfft2(spectra.mul_(self._back(spectra)), s=data.shape[-2:])
+        return change if prior is None else change.add_(prior), residual
 
     def dual(self, residual: Tensor, alpha: Tensor) -> Tensor:
         return _divide_spectrum(residual, self._power(residual), alpha)
 
     def spectrum(self, data: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        power = self._power(data)
-        # rfft2 leaves out the mirror image of every column but the first and, if even, the last.
-        counts = torch.ones_like(power)
-        counts[:, 1 : (data.shape[-1] + 1) // 2] = 2
+        power, counts = self._power(data), self._counts(data)
         energy = counts * torch.fft.rfft2(data, norm="ortho").abs().square()
         return power.flatten(), energy.flatten(1), counts.flatten()
 
@@ -149,7 +159,7 @@ def preconditioner(A: LinearMap) -> Preconditioner:
     if A not in _found:
         transfer_function = getattr(A.operator, "transfer_function", None)
         if transfer_function is not None:
-            _found[A] = FourierBasis(transfer_function)
+            _found[A] = FourierBasis(transfer_function, A.range_shape[-1])
         elif A.stand_in or A.slice_map:  # those have the structure
             _found[A] = None
         elif A.reached.sum() <= MAX_EIGENBASIS_SIZE and A.has_true_transpose:

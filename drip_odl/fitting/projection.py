@@ -7,11 +7,13 @@ import torch
 from torch import Tensor
 
 from drip_odl.errors import InputError, check_tolerance
-from drip_odl.fitting.cgls import TOLERANCE
+from drip_odl.fitting.cgls import TOLERANCE, needs_float64
 from drip_odl.fitting.data_fit import fit
+from drip_odl.fitting.data_term import SQUARES
 from drip_odl.fitting.discrepancy import alpha_limits, alpha_on_bound
 from drip_odl.fitting.measurements import Measurements
 from drip_odl.fitting.per_sample import norms, or_one, spread
+from drip_odl.fitting.preconditioners import FourierBasis, preconditioner
 from drip_odl.fitting.result import Result
 
 Distance = Literal["l2", "l1"]
@@ -47,19 +49,39 @@ def fit_data(
     if huber is not None:
         given = given.with_threshold(given.per_sample(huber, "huber"))
     alpha = given.per_sample(alpha, "alpha")
-    centre = (
-        given.data.new_zeros(given.image_shape)
-        if prior is None
-        else given.images(prior, "The prior")
-    )
+    prior = None if prior is None else given.images(prior, "The prior")
     bound = None if max_residual is None else given.per_sample(max_residual, "max_residual")
-    if bound is None:
-        image = _SOLVERS[distance](given, centre, alpha, tolerance)
+    if distance == "l2" and bound is None and (found := _deblurred(given, prior, alpha, tolerance)):
+        image, result = found[0], Result(given.as_given(found[0]), found[1], alpha=alpha)
     else:
-        alpha, image = nearest_that_fits(given, centre, bound, distance, tolerance)
-    result, change = given.result(image, bound, alpha=alpha), (image - centre).flatten(1)
+        centre = given.data.new_zeros(given.image_shape) if prior is None else prior
+        if bound is None:
+            image = _SOLVERS[distance](given, centre, alpha, tolerance)
+        else:
+            alpha, image = nearest_that_fits(given, centre, bound, distance, tolerance)
+        result = given.result(image, bound, alpha=alpha)
+    change = (image if prior is None else image - prior).flatten(1)
     penalty = change.abs().sum(1) if distance == "l1" else norms(change).square() / 2
     return replace(result, energy=result.residual.square() / 2 + alpha * penalty)
+
+
+def _deblurred(
+    given: Measurements, prior: Tensor | None, alpha: Tensor, tolerance: float
+) -> tuple[Tensor, Tensor] | None:
+    """The image and its residual for a periodic blur, where projecting would double the time."""
+    data, inputs = given.data, (given.data, prior, alpha)
+    if given.term is not SQUARES or any(t is not None and t.requires_grad for t in inputs):
+        return None
+    basis = preconditioner(given.A.slice_map or given.A)
+    if not isinstance(basis, FourierBasis) or needs_float64(given.A, data, alpha, tolerance):
+        return None
+    planes = data.flatten(0, -3)
+    image, residual = basis.fit(
+        planes,
+        None if prior is None else prior.flatten(0, -3),
+        alpha.repeat_interleave(len(planes) // len(data)),
+    )
+    return image.view_as(data), norms(residual.view(len(data), -1))
 
 
 def check_distance(distance: object) -> None:

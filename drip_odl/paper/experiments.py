@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from drip_odl.fitting.per_sample import norms
-from drip_odl.fitting.spectrum import data_spectrum
+from drip_odl.fitting.spectrum import data_spectra
 from drip_odl.images.metrics import relative_error
 from drip_odl.images.simulate import measure
 from drip_odl.linear.linear_map import LinearMap
@@ -52,7 +52,7 @@ class _Scan:
 
 
 def singular_values(A: LinearMap) -> Tensor:
-    white = data_spectrum(A, torch.zeros(1, *A.range_shape, dtype=torch.float64), steps=100)[1]
+    white = list(data_spectra(A, torch.zeros(1, *A.range_shape, dtype=torch.float64)))[-1][1]
     values = white.values[0].repeat_interleave(white.energy[0].round().long())
     return values.sqrt().sort(descending=True).values
 
