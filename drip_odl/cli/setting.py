@@ -21,7 +21,7 @@ from drip_odl.operators.blur import Convolution
 from drip_odl.operators.geometry import image_space
 
 _DEFAULTS = {"size": 96, "views": 18, "arc_deg": 180.0}
-_BYTES_PER_TRAINING_PIXEL = 4000  # activations kept for the backward pass
+_BYTES_PER_TRAINING_PIXEL = 6000  # activations kept for the backward pass
 _COPIES_PER_TEST_IMAGE = 12
 
 

@@ -19,6 +19,7 @@ from drip_odl.training.presets import PRESETS
 from drip_odl.training.recipe import Recipe
 
 _FINE_TUNING_RATE = 0.1  # at the full rate, the first steps would undo what the model knows
+_BLUR_ROUNDS = 3  # each more costs a large photograph ten seconds
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ def first_model(options: Train, task: Task, settings: dict[str, Any] | None) -> 
     if settings is None:
         settings = PRESETS[options.preset].settings if options.preset else {}
         settings = settings | ({"potential": options.potential} if options.potential else {})
+        if options.model in ("guided", "lpd") and task.setting and task.setting.blurs:
+            settings = {"rounds": _BLUR_ROUNDS}
     return MODELS[options.model](**{"colours": colours} | settings)
 
 

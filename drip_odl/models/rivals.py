@@ -41,7 +41,7 @@ class LearnedPrimalDual(Model):
     def __init__(
         self,
         colours: int = 1,
-        rounds: int = 3,
+        rounds: int = 5,
         widths: tuple[int, ...] = (16, 32, 64),
         blocks: tuple[int, ...] = (1, 2, 1),
         dual_width: int = 32,

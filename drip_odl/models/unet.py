@@ -50,6 +50,7 @@ class UNet(nn.Module):
         self, colours: int, widths: Sequence[int], blocks: Sequence[int], extra_outputs: int = 0
     ) -> None:
         super().__init__()
+        self.colours, self.widths = colours, widths
         levels = list(zip(widths, blocks, strict=True))
         self.head = Conv(3 * colours + 1, widths[0])
         self.down = nn.ModuleList(_Down(fine, coarse, 2, 0.7) for fine, coarse in pairwise(widths))

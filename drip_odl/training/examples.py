@@ -22,6 +22,7 @@ from drip_odl.models.precision import network_precision
 from drip_odl.models.problem import Problem
 from drip_odl.training.loss import three_term_loss
 from drip_odl.training.recipe import Recipe
+from drip_odl.training.symmetry import HALF_TURNS, Group, symmetry_of
 
 _VALIDATION_PIXELS = 48 * 96**2
 
@@ -46,6 +47,11 @@ class Examples(ABC):
     @abstractmethod
     def count(self) -> int:
         """In one epoch."""
+
+    @property
+    def symmetry(self) -> Group:
+        """Turns and mirrorings that leave the task the same."""
+        return HALF_TURNS
 
     @abstractmethod
     def batch(self, indices: Tensor, levels: Tensor) -> Batch:
@@ -128,6 +134,10 @@ class OneOperator(ImageExamples):
 
     def __post_init__(self) -> None:
         preconditioner(self.A)  # found now, so that it is not charged to the first step
+
+    @property
+    def symmetry(self) -> Group:
+        return symmetry_of([self.A])
 
     def batch(self, indices: Tensor, levels: Tensor) -> Batch:
         truth = with_spots(augment(self.images.train[indices].to(levels.device)))

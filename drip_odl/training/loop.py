@@ -17,6 +17,7 @@ from drip_odl.models.learned import Learned
 from drip_odl.training.examples import Examples
 from drip_odl.training.optimizers import Optimizers
 from drip_odl.training.recipe import Recipe
+from drip_odl.training.symmetry import Ties
 
 _VALIDATIONS = 6
 _MOST_OVERFLOWS = 20
@@ -42,6 +43,8 @@ class Trainer(Generic[M]):
         self.model, self.examples, self.recipe = model.to(device), examples, recipe
         self.device = torch.device(device)
         self.history = History()
+        self._ties = Ties(model, examples.symmetry)
+        self._tied = self._ties.hold()
         self._network: nn.Module = model
         if team.size() > 1:
             if recipe.batch_size < team.size():
@@ -91,7 +94,11 @@ class Trainer(Generic[M]):
             loss = self.examples.loss(self._network.train(), batch, recipe, self.progress)
             self._random_state = torch.get_rng_state()
         loss = loss * (team.size() * len(batch.truth) / recipe.batch_size)  # shares may differ
-        finite = self._optimizers.step(loss, self.history.steps, self.progress, self.epochs)
+        self.model.zero_grad()
+        loss.backward()
+        if self._tied:
+            self._ties.average_gradients()
+        finite = self._optimizers.step(self.history.steps, self.progress, self.epochs)
         self._overflows = 0 if finite else self._overflows + 1
         if self._overflows >= _MOST_OVERFLOWS:
             raise InputError("Training diverged. Start again with a lower --rate-factor.")
@@ -143,6 +150,7 @@ class Trainer(Generic[M]):
             part, name = key.split("/")
             parts.setdefault(part, {})[name] = value
         self.model.load_state_dict(parts["model"])
+        self._tied = self._ties.hold()
         self._optimizers.restore(parts["optimizer"])
         self._best, self._random_state = parts["best"], parts["random"]["state"]
         self.history = History(**history)

@@ -37,11 +37,8 @@ class Optimizers:
     def _groups(self) -> list[dict]:
         return [group for optimizer in self._optimizers for group in optimizer.param_groups]
 
-    def step(self, loss: Tensor, steps_done: int, progress: float, epochs: float) -> bool:
+    def step(self, steps_done: int, progress: float, epochs: float) -> bool:
         """Descend at the scheduled rate. False if the gradient overflowed."""
-        for optimizer in self._optimizers:
-            optimizer.zero_grad()
-        loss.backward()
         if not torch.nn.utils.clip_grad_norm_(self._parameters, 1.0, foreach=True).isfinite():
             return False
         if self._paper:

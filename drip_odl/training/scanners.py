@@ -15,6 +15,7 @@ from drip_odl.images.flaws import flawed_noise
 from drip_odl.images.simulate import augment, with_spots
 from drip_odl.linear.linear_map import LinearMap
 from drip_odl.training.examples import Batch, ImageExamples, validation_levels
+from drip_odl.training.symmetry import Group, symmetry_of
 
 _VALIDATION_IMAGES = 96
 
@@ -57,6 +58,10 @@ class ManyScanners(ImageExamples):
     def __post_init__(self) -> None:
         for scanner in self.scanners:
             factorise(scanner.A)
+
+    @property
+    def symmetry(self) -> Group:
+        return symmetry_of(scanner.A for scanner in self.scanners)
 
     def batch(self, indices: Tensor, levels: Tensor) -> Batch:
         scanner = self.scanners[int(torch.randint(len(self.scanners), ()))]

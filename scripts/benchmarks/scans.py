@@ -80,24 +80,24 @@ def lettered_disc_rows() -> Iterator[Row]:
         yield Row(f"Simulated discs with letters at {arc_deg}°, MCC", f"{np.mean(scores):.3f}")
 
 
-def tooth_rows() -> Iterator[Row]:
+def tooth_rows(size: int) -> Iterator[Row]:
     """TV's weight is tuned on the very slice that is scored."""
     path = data_folder() / "tooth.h5"
-    reference = reconstruct_scan(path, slices=1, method="fbp").image
-    axis = torch.arange(640) - 319.5
-    seen = torch.hypot(axis, axis[:, None]) < 290
+    reference = reconstruct_scan(path, slices=1, size=size, method="fbp").image
+    axis = torch.arange(size) - (size - 1) / 2
+    seen = torch.hypot(axis, axis[:, None]) < 290 / 640 * size
 
     def score(**options: Any) -> float:
-        image = reconstruct_scan(path, slices=1, **options).image
+        image = reconstruct_scan(path, slices=1, size=size, **options).image
         return float(psnr(image[:, seen], reference[:, seen], float(reference.max())))
 
-    yield Row("The whole tooth scan, against its FBP", f"{score():.2f} dB")
+    yield Row(f"The whole tooth scan at {size}², against its FBP", f"{score():.2f} dB")
     for name, cut in {"120°": {"keep_arc_deg": 120}, "30 views": {"keep_views": 30}}.items():
         variation = cache(lambda weight, cut=cut: score(method="tv", tv_weight=weight, **cut))
         weight = best_value(variation, 0.1)
         ours, theirs = score(**cut), variation(weight)
         found = f"{ours:.2f} dB against {theirs:.2f} at weight {weight:.2g}: {ours - theirs:+.2f}"
-        yield Row(f"Tooth cut to {name}, over TV", found, "2 dB", ours - theirs >= 2)
+        yield Row(f"Tooth at {size}², cut to {name}, over TV", found, "2 dB", ours - theirs >= 2)
 
 
 def chest_rows() -> Iterator[Row]:

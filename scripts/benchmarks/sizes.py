@@ -30,6 +30,7 @@ CASES = [
     Case("parallel", 1024, 60, 1),
 ]
 _AGAINST_ODL = {(96, 16): 50, (256, 8): 20}  # targets for the data fit, by size and batch
+_TIMED_STEPS = 20  # of a peer's CG, whose steps all cost the same
 _LEVEL, _SPREAD = 0.01, 0.25  # the noise, and the τ of α = (σ/τ)²
 
 
@@ -76,13 +77,15 @@ def _case_rows(
         closed_form = partial(deepinv_physics(case, 0, device).prox_l2, zero, data)
         fits = {"deepinv": best_seconds(partial(closed_form, 1 / float(alpha[0])))}
     else:
-        exact = fit_data(A, data.double(), None, alpha, tolerance=1e-4).image
-        steps = steps_needed(A, A.T(data.double()), alpha, zero, exact)
+        twin = A.stand_in or A  # tracing rays for hundreds of steps would take minutes
+        exact = fit_data(twin, data.double(), None, alpha, tolerance=1e-4).image
+        steps = steps_needed(twin, twin.T(data.double()), alpha, zero, exact)
+        some = min(steps, _TIMED_STEPS)
         solve = partial(
-            conjugate_gradients, gradient=gradient, alpha=alpha, enough=lambda k, _: k >= steps
+            conjugate_gradients, gradient=gradient, alpha=alpha, enough=lambda k, _: k >= some
         )
         names = {fastest, "ODL"} if odl_target else {fastest}
-        fits = {name: timed(partial(solve, others[name]))[0] for name in names}
+        fits = {name: timed(partial(solve, others[name]))[0] * steps / some for name in names}
     best = min(fits, key=fits.__getitem__)
     yield speed_up(f"{case}: data fit, {best}", fitting, fits[best], 2)
     if odl_target:

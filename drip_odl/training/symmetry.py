@@ -1,0 +1,108 @@
+"""U-Nets that turn and mirror with their input, as far as the operator allows.
+
+Each filter is tied to its turned or mirrored copies, so it learns from every one of them: one image
+teaches as much as four. The networks stay plain ones, and only their gradients are averaged.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+
+from drip_odl.linear.linear_map import LinearMap
+from drip_odl.linear.products import white_noise
+from drip_odl.models.layers import Conv, as_kernel
+from drip_odl.models.unet import UNet
+
+Move = tuple[bool, tuple[int, ...]]
+"""Whether to transpose an image, and the axes to flip after that."""
+Group = tuple[Move, ...]
+
+HALF_TURNS: Group = ((False, ()), (False, (-2, -1)))
+QUARTER_TURNS: Group = (*HALF_TURNS, (True, (-1,)), (True, (-2,)))
+AXES: Group = (*HALF_TURNS, (False, (-1,)), (False, (-2,)))
+DIAGONALS: Group = (*HALF_TURNS, (True, ()), (True, (-2, -1)))
+_REACH = 3  # pixels
+_MOST_ASYMMETRY = 0.2
+
+
+def moved(images: Tensor, move: Move) -> Tensor:
+    return (images.mT if move[0] else images).flip(move[1])
+
+
+def symmetry_of(operators: Iterable[LinearMap]) -> Group:
+    """Moves that leave the operators' blur nearly as it is. All eight leave too few filters."""
+    blur = torch.stack([_blur(A) for A in operators]).mean(0)
+    for group in (QUARTER_TURNS, AXES, DIAGONALS):
+        if (moved(blur, group[-1]) - blur).norm() <= _MOST_ASYMMETRY * blur.norm():
+            return group
+    return HALF_TURNS
+
+
+def _blur(A: LinearMap) -> Tensor:
+    """The middle of AᵀA's mean point spread."""
+    noise = white_noise(8, A.range_size).float().unflatten(1, A.range_shape)
+    power = torch.fft.fft2(A.T(noise)).abs().square().flatten(0, -3).mean(0)
+    near = torch.arange(-_REACH, _REACH + 1)
+    return torch.fft.ifft2(power / power.mean()).real[near][:, near]
+
+
+class Ties:
+    """The entries of a model's weights that `group` makes equal."""
+
+    def __init__(self, model: nn.Module, group: Group) -> None:
+        self._orbits: list[tuple[Tensor, Tensor]] = []
+        for network in model.modules():
+            if isinstance(network, UNet) and not any(w % len(group) for w in network.widths):
+                orbits = list(_orbits(network, group))
+                if not network.tail.matrix.any():  # untrained
+                    for weights, copies in orbits:
+                        weights.data.copy_(weights.take(copies.amin(0)).detach())
+                self._orbits += orbits
+
+    def hold(self) -> bool:
+        """False for weights that were trained untied, or for another operator."""
+        return all(
+            (weights.take(copies[-1]) - weights).norm() <= 0.1 * weights.norm()
+            for weights, copies in self._orbits
+        )
+
+    def average_gradients(self) -> None:
+        for weights, copies in self._orbits:
+            if weights.grad is not None:
+                weights.grad = weights.grad.take(copies).mean(0)
+
+
+def _orbits(network: UNet, group: Group) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each weight tensor, and for each move the flat index of every entry's copy."""
+    for layer in network.modules():
+        if not isinstance(layer, Conv):
+            continue
+        entries = torch.arange(layer.matrix.numel()).view_as(layer.matrix)
+        kernel = as_kernel(entries, layer.size)
+        outputs, inputs = kernel.shape[:2]
+        matrices, biases = [], []
+        for move in group:
+            # Images have no direction, so the first inputs and the last outputs keep their order.
+            rows = torch.arange(outputs) if layer is network.tail else _order(outputs, group, move)
+            columns = torch.arange(inputs) if layer is network.head else _order(inputs, group, move)
+            matrix = moved(kernel, move)[rows][:, columns].permute(0, 2, 3, 1).flatten(1)
+            if layer is network.tail:  # the extra outputs do have one, and stay free
+                matrix[network.colours :] = entries[network.colours :]
+            matrices.append(matrix)
+            biases.append(rows)
+        yield layer.matrix, torch.stack(matrices).to(layer.matrix.device)
+        if hasattr(layer, "bias"):
+            yield layer.bias, torch.stack(biases).to(layer.matrix.device)
+
+
+@cache
+def _order(features: int, group: Group, move: Move) -> Tensor:
+    """Features come in sets with one member per move, and a move permutes each set."""
+    corners = torch.arange(4).view(2, 2)
+    results = [moved(corners, member).tolist() for member in group]
+    products = [results.index(moved(moved(corners, member), move).tolist()) for member in group]
+    return (
+        torch.arange(features).view(-1, len(group))[:, torch.tensor(products).argsort()].flatten()
+    )
