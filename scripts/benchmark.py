@@ -54,7 +54,7 @@ def main(
         "photo": lambda: commands.photo_rows(model),
         "claims": lambda: claims.rows(model),
         "discs": lambda: chain(scans.disc_rows(), scans.lettered_disc_rows()),
-        "tooth": lambda: chain(*map(scans.tooth_rows, (160, 320, 640))),
+        "tooth": lambda: chain(*map(scans.tooth_rows, (160, 640))),
         "chest": scans.chest_rows,
         "scan-commands": scans.command_rows,
         "sparse": sparse.rows,

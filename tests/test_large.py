@@ -28,7 +28,7 @@ def exact_fit(A, b):
 
 
 @pytest.mark.parametrize("build", [limited_angle, fan_beam])
-def test_a_fit_without_the_matrix_is_exact_in_few_projections(build, monkeypatch):
+def test_a_fit_without_the_matrix_is_exact(build, monkeypatch):
     reference = wrap(build(32, 24))
     _, b, sigma = scan(reference)
     monkeypatch.setattr(rays, "MATRIX_BUDGET_BYTES", 0)

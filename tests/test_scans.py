@@ -266,3 +266,9 @@ def test_the_tooth(real_data):
     result = reconstruct_scan(real_data / "tooth.h5", size=160, slices=0)
     assert result.fits.all()
     assert result.report["corrections"]["axis"]["bin"] == pytest.approx(295.7, abs=0.5)
+
+
+def test_fbp_on_large_pixels_is_the_mean_of_small_ones():
+    fine = solve(CLEAN, method="fbp").image
+    coarse = solve(CLEAN, method="fbp", size=BINS // 3).image
+    assert distance(coarse, torch.nn.functional.avg_pool2d(fine, 3)) < 0.01

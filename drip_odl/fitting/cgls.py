@@ -11,7 +11,6 @@ from drip_odl.linear.linear_map import LinearMap
 
 TOLERANCE = 5e-4
 MAX_STEPS = 20_000
-_INNER_TOLERANCE = 0.3  # a bound, which CGLS beats by far
 _USEFUL_SLOPE = 0.2
 _FLOAT32_ERROR = 5e-9  # rounding moves the answer by up to about this times ‖A‖²/α
 
@@ -49,10 +48,6 @@ def cgls(
         return prior + A.T(structure.dual(data - A(prior), alpha))
 
     def precondition(gradient: Tensor) -> Tensor:
-        if A.stand_in is not None:
-            return cgls(
-                A.stand_in, torch.zeros_like(data), gradient, alpha, _INNER_TOLERANCE, scale
-            )
         if isinstance(structure, Eigenbasis | FourierBasis):
             return gradient - A.T(structure.dual(A(gradient), alpha / mean_weight))
         return gradient if structure is None else structure(gradient, alpha / mean_weight)
@@ -78,7 +73,7 @@ def cgls(
             return prior + unit * change
         scaled = precondition(gradient)
         current = _dot(gradient, scaled)
-        # Polak and Ribière's form, which tolerates a preconditioner that is itself a loose solve.
+        # Polak and Ribière's form, which tolerates a gradient that is only near the true one.
         carry = torch.where(active, (current - _dot(last_gradient, scaled)) / previous, 0)
         direction = scaled.addcmul(spread(carry.clamp(min=0), direction), direction)
         previous, last_gradient = current, gradient

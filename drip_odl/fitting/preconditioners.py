@@ -160,9 +160,11 @@ def preconditioner(A: LinearMap) -> Preconditioner:
         transfer_function = getattr(A.operator, "transfer_function", None)
         if transfer_function is not None:
             _found[A] = FourierBasis(transfer_function, A.range_shape[-1])
-        elif A.stand_in or A.slice_map:  # those have the structure
+        elif A.slice_map:  # that has the structure
             _found[A] = None
-        elif A.reached.sum() <= MAX_EIGENBASIS_SIZE and A.has_true_transpose:
+        elif A.stand_in and len(A.domain_shape) >= 2:
+            _found[A] = Circulant(A.stand_in)
+        elif not A.stand_in and A.reached.sum() <= MAX_EIGENBASIS_SIZE and A.has_true_transpose:
             _found[A] = Eigenbasis(A)
         elif len(A.domain_shape) >= 2 and min(A.domain_shape[-2:]) >= 8:
             _found[A] = Circulant(A)

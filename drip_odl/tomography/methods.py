@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from drip_odl.classical.fbp import fbp
 from drip_odl.classical.tv import tv
@@ -22,6 +23,7 @@ from drip_odl.tomography.pyramid import Errors, Pyramid, as_data
 
 _SHARPENING_ALPHA = 3.0  # times the squared gain, for the fit after a change of grid
 _LEAST_ALPHA = 1e-5  # times ‖A‖²
+_MOST_SUBPIXELS = 4  # per side
 _TV_WEIGHT = 3.0  # times the gain and σ
 
 
@@ -50,13 +52,16 @@ def learned(
 
 
 def filtered(pyramid: Pyramid, values: np.ndarray) -> Tensor:
-    level = pyramid.output
+    level, finer = pyramid.output, 1
     if not isinstance(level, OwnLevel):
         scan, wide = Sinograms(level.geometry, values), pyramid.wide
         # The filter spreads each view beyond the detector, onto the image's corners.
         scan = (continued(scan, level.extent) if wide else scan).within(1.42 * level.extent)
-        level, values = replace(level, geometry=scan.geometry), scan.values
-    return fbp(level.exact, as_data(level.data(values), pyramid.device)).image
+        # It also blurs by two pixels, so large ones are means of pixels the size of a bin.
+        finer = int(np.clip(round(level.pixel_size / scan.geometry.pitch), 1, _MOST_SUBPIXELS))
+        level, values = replace(level, geometry=scan.geometry, side=finer * level.side), scan.values
+    image = fbp(level.exact, as_data(level.data(values), pyramid.device)).image
+    return functional.avg_pool2d(image, finer)
 
 
 def by_tv(A: LinearMap, data: Tensor, sigma: Tensor, weight: float | None) -> Tensor:

@@ -1,5 +1,6 @@
 """A training step, against the same step with CG unrolled through a peer's projector."""
 
+import time
 from collections.abc import Iterator
 from functools import partial
 from unittest import mock
@@ -22,15 +23,32 @@ _REPEATS = 2
 _STAGES = 5  # steps timed, spread evenly over a training run
 
 
-def _unrolled_fit(
-    normal: Normal, A: LinearMap, data: Tensor, prior: Tensor, alpha: Tensor, *_: object
-) -> Tensor:
-    """A peer's CG, stopped the moment that it is accurate enough."""
-    gradient = A.T(data - A(prior))
-    with torch.no_grad():
-        b, centre, weight = data.double(), prior.double(), alpha.double()
-        steps = steps_needed(A, A.T(b - A(centre)), weight, centre, fit(A, b, centre, weight))
-    return prior + conjugate_gradients(normal, gradient, alpha, lambda k, _: k >= steps)[0]
+class _UnrolledFit:
+    """A peer's CG, stopped the moment that it is accurate enough.
+
+    The peer's geometry differs a little from ours, so its work is done and differentiated, but our
+    image is handed on.
+    """
+
+    def __init__(self, normal: Normal) -> None:
+        self.normal, self.own_seconds = normal, 0.0  # which the peer is not charged
+
+    def __call__(
+        self, A: LinearMap, data: Tensor, prior: Tensor, alpha: Tensor, *_: object
+    ) -> Tensor:
+        began = time.perf_counter()
+        with torch.no_grad():
+            b, centre, weight = data.double(), prior.double(), alpha.double()
+            exact = fit(A, b, centre, weight)
+            steps = steps_needed(A, A.T(b - A(centre)), weight, centre, exact)
+        self.own_seconds += time.perf_counter() - began
+        gradient = A.T(data - A(prior))
+        with torch.autocast(data.device.type, enabled=False):  # as in our fit
+            change, _steps = conjugate_gradients(
+                self.normal, gradient, alpha, lambda k, _: k >= steps
+            )
+        theirs = prior + change
+        return exact.to(theirs) + (theirs - theirs.detach())
 
 
 def _mean_step_seconds(trainer: Trainer) -> float:
@@ -60,7 +78,7 @@ def rows(device: str, all_peers: bool) -> Iterator[Row]:
         probe = images.train[:batch].to(device)
         fastest = min(others, key=lambda peer: best_seconds(partial(others[peer], probe)))
         for peer in dict.fromkeys(["ODL", fastest]):
-            with mock.patch("drip_odl.models.problem.fit", partial(_unrolled_fit, others[peer])):
-                theirs = _mean_step_seconds(trainer)
+            with mock.patch("drip_odl.models.problem.fit", _UnrolledFit(others[peer])) as unrolled:
+                theirs = _mean_step_seconds(trainer) - unrolled.own_seconds / _STAGES
             what = f"Training step, {name}, 96², batch {batch}, {peer}"
             yield speed_up(what, ours, theirs, 20 if peer == "ODL" else 2)
