@@ -1,5 +1,6 @@
 """How the energy of data is spread over the eigenvalues of AAᵀ."""
 
+import threading
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -66,10 +67,12 @@ class _WhiteNoise:
         probes = white_noise(max(2, min(8, 2**17 // size)), size).sign().to(scale.device)
         self._rows = [_Lanczos(probes.unflatten(1, row.shape) * (row > 0), row) for row in scale]
         self._known: dict[int, Spectrum] = {}
+        self._lock = threading.Lock()  # all callers with one operator share the steps
 
     def spectrum(self, A: LinearMap, steps: int) -> Spectrum:
         if steps not in self._known:
-            each = [row.spectrum(A, steps) for row in self._rows]
+            with self._lock:
+                each = [row.spectrum(A, steps) for row in self._rows]
             self._known[steps] = Spectrum(
                 torch.stack([found.values.flatten() for found in each]),
                 torch.stack([found.energy.flatten() / len(found.energy) for found in each]),
