@@ -88,7 +88,9 @@ def conjugate_gradients(
     while not enough(steps, change):
         product = normal(direction) + spread(alpha, change) * direction
         size = norms(residual).square()
-        step = spread(size / (direction * product).flatten(1).sum(1), change)
+        # A sample that is done long before the others would underflow.
+        moving = size > 1e-14 * norms(gradient).square()
+        step = spread(moving * size / (direction * product).flatten(1).sum(1), change)
         change, residual = change + step * direction, residual - step * product
         direction = residual + spread(norms(residual).square() / size, change) * direction
         steps += 1
