@@ -122,7 +122,9 @@ def test_the_papers_optimiser_is_adam_on_its_schedule():
         return 1e-4 * sum((p - 1).square().sum() for p in model.parameters())
 
     for epoch in range(45):
-        optimizers.step(loss(ours), epoch, 0.5, epoch)
+        ours.zero_grad()
+        loss(ours).backward()
+        optimizers.step(epoch, 0.5, epoch)
         adam.zero_grad()
         loss(theirs).backward()
         adam.step()
