@@ -1,5 +1,8 @@
 """The processes that `torchrun` starts. Without it, the team is this one process."""
 
+import atexit
+import gc
+import importlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,11 +20,14 @@ def joined() -> Iterator[None]:
         return
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+    # Imported later, as torch's optimisers do, its default arguments keep the group for ever.
+    importlib.import_module("torch.distributed.nn")
     # After a restart, torchrun's store still holds the addresses of the processes that died.
     store, own, count = next(distributed.rendezvous("env://"))
     store = distributed.PrefixStore(os.environ["TORCHELASTIC_RESTART_COUNT"], store)
     backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
     distributed.init_process_group(backend, store=store, rank=own, world_size=count)
+    atexit.register(_leave)  # until then, an exception may hold the network, and that the group
     try:
         yield
     except RuntimeError as error:
@@ -30,8 +36,12 @@ def joined() -> Iterator[None]:
         raise InputError(
             "Another process of this run has ended. Start again with --resume."
         ) from error
-    finally:
-        distributed.destroy_process_group()
+
+
+def _leave() -> None:
+    """The group's threads end with its last reference. If they outlive Python, they abort it."""
+    gc.collect()
+    distributed.destroy_process_group()
 
 
 def size() -> int:

@@ -17,7 +17,7 @@ from drip_odl.cli.main import main
 from drip_odl.images.phantoms import phantoms
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
-TORCHRUN += ["--local-addr=127.0.0.1", "-m", "drip_odl"]
+TORCHRUN += ["--local-addr=127.0.0.1", str(Path(__file__).with_name("team_member.py"))]
 TRAIN = ["train", "--data", "images.npy", "--size", "16", "--views", "6", "--batch-size", "3"]
 TRAIN += ["--precision", "float32", "--test-images", "0", "--device", "cpu"]
 

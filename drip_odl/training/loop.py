@@ -49,9 +49,7 @@ class Trainer(Generic[M]):
         if team.size() > 1:
             if recipe.batch_size < team.size():
                 raise InputError(f"Give --batch-size {team.size()} or more: one image per process.")
-            self._network = DistributedDataParallel(
-                model, broadcast_buffers=False, find_unused_parameters=True
-            )
+            self._network = DistributedDataParallel(model, find_unused_parameters=True)
         self._optimizers = Optimizers(model, recipe)
         self._random_state = torch.Generator().manual_seed(recipe.seed).get_state()
         self._best = self._weights()
