@@ -13,13 +13,14 @@ from drip_odl.operators import fan_beam, limited_angle
 from ellipses import DRILLED, noisy, picture, sinogram
 from helpers import distance, failure
 from PIL import Image
+from scipy import ndimage
 from skimage.filters import threshold_otsu
 
 from drip_odl import InputError, load, reconstruct_scan, wrap
 from drip_odl.cli import volume_file
 from drip_odl.cli.main import main
 from drip_odl.images.discs import disc
-from drip_odl.scans.rings import ring_offsets, strong_stripes
+from drip_odl.scans.rings import air_stripes, ring_offsets, strong_stripes
 from drip_odl.training import presets
 from drip_odl.training.model_file import SHIPPED
 
@@ -133,6 +134,21 @@ def test_rings_are_removed_but_a_centred_pipe_stays(random):
     assert error(auto) < 0.85 * error(off)
     wide = 0.1 * (abs(np.arange(256) - 130) < 4)
     assert strong_stripes(values + wide)[:, 127:134].mean() == pytest.approx(0.1, abs=0.03)
+
+
+def test_wide_drifting_stripes_leave_the_air_but_faint_objects_stay(random):
+    body = [(1.0, (0.05, 0), (0.3, 0.4), 0)]
+    tube = [(0.03, (0, 0), (0.8, 0.8), 0), (-0.03, (0, 0), (0.75, 0.75), 0)]
+    wire = [(0.3, (0.6, 0), (0.02, 0.02), 0)]
+    values, noise = sinogram(np.arange(180), 256, body), random.normal(0, 0.002, (180, 256))
+    stripes = np.outer(
+        np.linspace(0, 1, 180), np.convolve(random.normal(0, 0.002, 259), [1] * 4, "valid")
+    )
+    air = ~ndimage.binary_dilation(values.any(0), iterations=6)
+    found = air_stripes(values + noise + stripes, 0.002)
+    assert distance(np.diff(found)[:, air[1:]], np.diff(stripes)[:, air[1:]]) < 0.4
+    values = sinogram(np.arange(180), 256, body + tube + wire)
+    assert abs(air_stripes(values + noise, 0.002)).max() < 0.002
 
 
 @pytest.mark.parametrize("parts", [DRILLED, None], ids=["one material", "three"])

@@ -9,7 +9,7 @@ from drip_odl.scans.air import air_level
 from drip_odl.scans.defects import filled, stuck_pixels, white_noise
 from drip_odl.scans.intensities import line_integrals
 from drip_odl.scans.options import Corrections
-from drip_odl.scans.rings import ring_offsets, strong_stripes
+from drip_odl.scans.rings import air_stripes, ring_offsets, strong_stripes
 from drip_odl.scans.scan import Scan
 
 _MOST_UNUSABLE = 0.3
@@ -62,7 +62,8 @@ def _clean_in_place(
     if corrections.rings == "strong":
         sinogram -= (rings := strong_stripes(sinogram))
     elif corrections.rings == "auto" and automatic:
-        sinogram -= (rings := ring_offsets(sinogram))
+        rings = ring_offsets(sinogram)
+        sinogram -= (rings := rings + air_stripes(sinogram - rings, float(noise[0])))
     if corrections.air == "auto" and automatic:
         sinogram -= (air := air_level(sinogram, float(noise[0])))
     return {

@@ -11,11 +11,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from drip_odl.errors import blame
+from drip_odl.scans.air import edge_levels
 
 _PARTS = 6
 _CAUTION = 3.0  # times the variance that the parts show, as neighbouring views err alike
 _MEDIAN_SQUARE = 0.455  # of a unit normal variable
 _WIDTHS = (1, 2, 3)
+_FAINT = 0.03  # of the strongest line integral
+_CLEARANCE, _WIDEST = 5, 12  # bins
+_LEAST_AIR = 0.4  # of a bin's views
+_MOST_DEVIATIONS = 6  # beyond, it is an edge that stands still
 
 
 def ring_offsets(sinogram: np.ndarray) -> np.ndarray:
@@ -56,6 +61,29 @@ def _lone_offsets(bends: np.ndarray, variance: np.ndarray) -> np.ndarray:
         ):
             offsets[start + 2 : start + 2 + width] += heights[start]
     return offsets
+
+
+def air_stripes(sinogram: np.ndarray, noise: float) -> np.ndarray:
+    """Beside the object, wider stripes show too, and how they drift as the flats grow old."""
+    level = np.median(edge_levels(sinogram).min(0))
+    band = max(6 * noise, _FAINT * (np.quantile(sinogram, 0.995) - level))
+    air = ~ndimage.maximum_filter1d(abs(sinogram - level) > band, 2 * _CLEARANCE + 1)
+    known = air.mean(0) >= _LEAST_AIR
+    if len(sinogram) < 2 * _PARTS or known.sum() < 4 * _CLEARANCE:
+        return np.zeros_like(sinogram)
+    air, trends = air[:, known], np.vander(np.linspace(-1, 1, len(sinogram)), 2, increasing=True)
+    gram = np.einsum("vi,vj,vb->bij", trends, trends, air, optimize=True)
+    moments = ((sinogram[:, known] - level) * air).T @ trends
+    lines = np.linalg.solve(gram, moments[..., None])[..., 0]
+    # A running median keeps what is wider than a stripe, edges included: a faint holder.
+    lines -= ndimage.median_filter(lines, (2 * _WIDEST + 1, 1))
+    variance = np.median(lines[:, 0] ** 2 / _MEDIAN_SQUARE - 2 * noise**2 / air.sum(0))
+    stripes = np.zeros_like(sinogram)
+    if variance > 0:
+        lines = np.linalg.solve(gram + noise**2 / variance * np.eye(2), gram @ lines[..., None])
+        limit = _MOST_DEVIATIONS * variance**0.5
+        stripes[:, known] = (trends @ lines[..., 0].T).clip(-limit, limit)
+    return stripes
 
 
 def strong_stripes(sinogram: np.ndarray) -> np.ndarray:
