@@ -14,7 +14,9 @@ from torch.nn import functional
 from drip_odl import InputError, LinearMap, estimate_noise, fit_data, load, reconstruct_scan, wrap
 from drip_odl.linear import rays
 from drip_odl.linear.cuda_rays import cuda_product
-from drip_odl.linear.products import Product
+from drip_odl.linear.folding import fold
+from drip_odl.linear.products import Product, chain, scaling
+from drip_odl.linear.ray_geometry import ray_geometry
 
 needs_gpu = pytest.mark.skipif(
     not (torch.cuda.is_available() and astra.use_cuda()), reason="needs a GPU"
@@ -28,15 +30,51 @@ def exact_fit(A, b):
 
 
 @pytest.mark.parametrize("build", [limited_angle, fan_beam])
-def test_a_fit_without_the_matrix_is_exact(build, monkeypatch):
+@pytest.mark.parametrize(("share", "stand_in"), [(0, "fourier"), (0.5, "folded")])
+def test_a_fit_without_the_matrix_is_exact(build, share, stand_in, monkeypatch):
     reference = wrap(build(32, 24))
     _, b, sigma = scan(reference)
-    monkeypatch.setattr(rays, "MATRIX_BUDGET_BYTES", 0)
+    needed = 16 * ray_geometry(reference.operator).entries
+    monkeypatch.setattr(rays, "MATRIX_BUDGET_BYTES", share * needed)
     monkeypatch.setattr(rays, "_ENTRIES_PER_PIECE", 1)
     A = wrap(build(32, 24))
-    assert A.stand_in is not None
+    assert A.traces_rays and A.stand_in.projector == stand_in
     assert distance(fit_data(A, b, alpha=ALPHA).image.flatten(1), exact_fit(reference, b)) < 1e-3
     assert distance(estimate_noise(A, b), sigma) < 0.15
+
+
+@pytest.mark.parametrize(
+    ("operator", "kept"),
+    [
+        (limited_angle(32, 20), 6),
+        (limited_angle(31, 21, pixel_size=0.3), 11),
+        (limited_angle(32, 24, 120), 10),
+        (limited_angle(32, 40, 360), 6),
+        (limited_angle(32, 20, axis_bin=19.3), 6),
+        (limited_angle((20, 30), 20), 11),
+        (fan_beam(32, 44, bins=50), 6),
+        (fan_beam(32, 40, axis_bin=21.2), 10),
+        (limited_angle(32, 20, 179), None),
+        (limited_angle(32, 20, 180.01), None),
+    ],
+)
+def test_views_that_mirror_each_other_share_a_matrix(operator, kept):
+    folding = fold(ray_geometry(operator))
+    assert (folding and len(folding.kept.vectors)) == kept
+    A, x = wrap(operator, "folded"), torch.randn(2, *operator.domain.shape)
+    assert distance(A(x), wrap(operator)(x)) < 1e-4
+    assert A.has_true_transpose
+
+
+@pytest.mark.parametrize("error", [0, 0.2], ids=["alike", "unlike"])
+def test_a_model_on_the_folded_matrix_fits_the_real_operator(error, monkeypatch):
+    model, (_, b, sigma) = arbitrary_model("guided", 0.05), scan(wrap(limited_angle(24, 12)))
+    expected = model.reconstruct(limited_angle(24, 12), b, sigma).image
+    monkeypatch.setattr(rays, "_ENTRIES_PER_PIECE", 1000)
+    A = wrap(limited_angle(24, 12))
+    A.stand_in._product = chain(scaling(1 + error), A.stand_in._product)
+    result = model.reconstruct(A, b, sigma)
+    assert result.fits.all() and distance(result.image, expected) < 0.02
 
 
 def test_the_matrix_is_built_only_once_it_pays(monkeypatch):

@@ -47,6 +47,9 @@ def cgls(
         # The first step is the answer. Taking it in data space avoids a cancellation.
         return prior + A.T(structure.dual(data - A(prior), alpha))
 
+    if start is None and A.traces_rays and A.stand_in and not data.is_cuda:
+        start = cgls(A.stand_in, data, prior, alpha, tolerance, scale)
+
     def precondition(gradient: Tensor) -> Tensor:
         if isinstance(structure, Eigenbasis | FourierBasis):
             return gradient - A.T(structure.dual(A(gradient), alpha / mean_weight))

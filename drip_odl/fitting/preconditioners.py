@@ -68,24 +68,31 @@ class FourierBasis:
         counts = torch.ones_like(power)
         counts[:, 1 : (columns + 1) // 2] = 2
         self._power, self._counts = converted(power), converted(counts)
-        self._transfer = converted(transfer_function)
         # Dividing by `unit` makes a spectrum's norm its image's. A broadcast over the real and
         # imaginary parts would take as long as a transform, so they each have their own.
         unit = (len(power) * columns / counts).sqrt()
         self._unit, self._unit_power = (
-            converted(torch.stack([values] * 2, -1)) for values in (unit, unit * power)
+            converted(torch.stack([values.T] * 2, -1)) for values in (unit, unit * power)
         )
-        self._back = converted(unit * transfer_function.conj())
+        back = unit * transfer_function.conj() / (len(power) * columns)
+        self._transfer, self._back = (
+            converted(v.T.contiguous()) for v in (transfer_function, back)
+        )
 
     def fit(self, data: Tensor, prior: Tensor | None, alpha: Tensor) -> tuple[Tensor, Tensor]:
         """The whole data fit and the norm of its residual, in two or three transforms."""
-        spectra = torch.fft.rfft2(data)
+
+        def transposed_spectra(images: Tensor) -> Tensor:  # which spares irfft2's copy
+            return torch.fft.fft(torch.fft.rfft(images).mT)
+
+        spectra = transposed_spectra(data)
         if prior is not None:
-            spectra -= torch.fft.rfft2(prior).mul_(self._transfer(spectra))
+            spectra -= transposed_spectra(prior).mul_(self._transfer(spectra))
         dual = torch.view_as_real(spectra)
         dual /= self._unit_power(data).addcmul(spread(alpha, dual), self._unit(data))
-        residual = alpha * norms(dual)
-        change = torch.fft.irfft2(spectra.mul_(self._back(spectra)), s=data.shape[-2:])
+        residual = alpha * norms(dual.flatten(-2))
+        lines = torch.fft.ifft(spectra.mul_(self._back(spectra)), norm="forward").mT
+        change = torch.fft.irfft(lines, data.shape[-1], norm="forward")
         return change if prior is None else change.add_(prior), residual
 
     def dual(self, residual: Tensor, alpha: Tensor) -> Tensor:
@@ -97,16 +104,18 @@ class FourierBasis:
         return power.flatten(), energy.flatten(1), counts.flatten()
 
 
+def mean_power(A: LinearMap) -> Tensor:
+    """The half spectrum of the convolution nearest to AᵀA: a ramp-like filter for CT."""
+    noise = white_noise(max(1, 16 // math.prod(A.domain_shape[:-2])), A.range_size).float()
+    images = A.T(noise.unflatten(1, A.range_shape))
+    return torch.fft.rfft2(images, norm="ortho").abs().square().flatten(0, -3).mean(0)
+
+
 class Circulant:
-    """The convolution nearest to AᵀA: a ramp-like filter for CT. It only approximates."""
+    """AᵀA as a convolution. It only approximates."""
 
     def __init__(self, A: LinearMap) -> None:
-        noise = (
-            white_noise(max(1, 16 // math.prod(A.domain_shape[:-2])), A.range_size)
-            .float()
-            .unflatten(1, A.range_shape)
-        )
-        power = torch.fft.rfft2(A.T(noise), norm="ortho").abs().square().flatten(0, -3).mean(0)
+        power = mean_power(A)
         # Without this floor, frequencies between the views are overweighted and CGLS slows down.
         self._power = converted(power + power.mean())
 
@@ -155,6 +164,10 @@ def factorise(A: LinearMap) -> None:
     preconditioner(A)
 
 
+def _few_measurements(A: LinearMap) -> bool:
+    return int((A.stand_in or A).reached.sum()) <= MAX_EIGENBASIS_SIZE
+
+
 def preconditioner(A: LinearMap) -> Preconditioner:
     if A not in _found:
         transfer_function = getattr(A.operator, "transfer_function", None)
@@ -162,12 +175,10 @@ def preconditioner(A: LinearMap) -> Preconditioner:
             _found[A] = FourierBasis(transfer_function, A.range_shape[-1])
         elif A.slice_map:  # that has the structure
             _found[A] = None
-        elif A.stand_in and len(A.domain_shape) >= 2:
-            _found[A] = Circulant(A.stand_in)
-        elif not A.stand_in and A.reached.sum() <= MAX_EIGENBASIS_SIZE and A.has_true_transpose:
+        elif not A.traces_rays and _few_measurements(A) and A.has_true_transpose:
             _found[A] = Eigenbasis(A)
         elif len(A.domain_shape) >= 2 and min(A.domain_shape[-2:]) >= 8:
-            _found[A] = Circulant(A)
+            _found[A] = Circulant(A.stand_in or A)
         else:
             _found[A] = None
     return _found[A]

@@ -60,8 +60,8 @@ def fit_data(
         else:
             alpha, image = nearest_that_fits(given, centre, bound, distance, tolerance)
         result = given.result(image, bound, alpha=alpha)
-    change = (image if prior is None else image - prior).flatten(1)
-    penalty = change.abs().sum(1) if distance == "l1" else norms(change).square() / 2
+    change = image if prior is None else image - prior
+    penalty = change.abs().flatten(1).sum(1) if distance == "l1" else norms(change).square() / 2
     return replace(result, energy=result.residual.square() / 2 + alpha * penalty)
 
 

@@ -13,7 +13,8 @@ from torch import Tensor
 from drip_odl.errors import InputError, blame
 from drip_odl.linear.batched import BatchedOperator, LinearFunction, batch_space
 from drip_odl.linear.products import Product, along_axis, white_noise
-from drip_odl.linear.rays import beyond_budget, is_ray_transform
+from drip_odl.linear.ray_geometry import RayGeometry, ray_geometry
+from drip_odl.linear.rays import beyond_budget, folding_within_budget, is_large, is_ray_transform
 from drip_odl.linear.spaces import is_complex, real_shape
 from drip_odl.linear.translate import Projector, factors, translate
 
@@ -74,7 +75,7 @@ class LinearMap:
     def with_product(self, product: Product) -> "LinearMap":
         """Another map between the same spaces."""
         other = LinearMap(self.operator, product, self.projector, self._transposed)
-        other.__dict__["stand_in"] = None
+        other.__dict__["_large_rays"] = []
         return other
 
     def batched(self, like: Tensor) -> odl.Operator:
@@ -103,11 +104,23 @@ class LinearMap:
         return tensor
 
     @functools.cached_property
-    def stand_in(self) -> "LinearMap | None":
-        """A much faster map with nearly these values, where ASTRA has to trace every ray."""
+    def _large_rays(self) -> list[RayGeometry]:
         rays = [part for part in factors(self.operator) if is_ray_transform(part)]
-        flat = self.projector == "astra" and all(ray.domain.ndim == 2 for ray in rays)
-        return wrap(self, "fourier") if flat and any(map(beyond_budget, rays)) else None
+        if self.projector != "astra" or any(ray.domain.ndim != 2 for ray in rays):
+            return []
+        return list(filter(is_large, map(ray_geometry, rays)))
+
+    @functools.cached_property
+    def traces_rays(self) -> bool:
+        """Whether it is a 2D ray transform whose matrix is beyond the budget."""
+        return any(map(beyond_budget, self._large_rays))
+
+    @functools.cached_property
+    def stand_in(self) -> "LinearMap | None":
+        """For a large ray transform, a map with nearly its values that costs far less."""
+        if self._large_rays and all(map(folding_within_budget, self._large_rays)):
+            return wrap(self, "folded")
+        return wrap(self, "fourier") if self.traces_rays else None
 
     @functools.cached_property
     def has_true_transpose(self) -> bool:
@@ -157,11 +170,11 @@ class LinearMap:
 def wrap(operator: odl.Operator | LinearMap, projector: Projector | None = None) -> LinearMap:
     """Any linear ODL operator as a batched, differentiable torch map with a true transpose.
 
-    With `projector="fourier"`, 2D ray transforms go through the Fourier slice theorem. That is far
-    faster on large images, but only near ASTRA's values.
+    `projector` is for large 2D ray transforms. With "folded", views that mirror each other share
+    their matrix. "fourier" uses the Fourier slice theorem, which is only near ASTRA's values.
     """
     if projector not in (None, *get_args(Projector)):
-        raise InputError(f"projector must be 'astra' or 'fourier', not {projector!r}.")
+        raise InputError(f"projector must be 'astra', 'folded' or 'fourier', not {projector!r}.")
     if isinstance(operator, LinearMap):
         if projector in (None, operator.projector):
             return operator

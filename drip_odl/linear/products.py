@@ -113,6 +113,15 @@ def either(chosen: Callable[[Tensor], Product]) -> Product:
     )
 
 
+def one_by_one(product: Product) -> Product:
+    def apply(function: RowMap, rows: Tensor) -> Tensor:
+        return torch.cat([function(row) for row in rows.split(1)])
+
+    return Product(
+        functools.partial(apply, product.forward), functools.partial(apply, product.transpose)
+    )
+
+
 def along_axis(product: Product, before: int, after: int) -> Product:
     """`product` on the middle axis of arrays shaped (before, any, after)."""
 

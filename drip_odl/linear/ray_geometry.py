@@ -21,9 +21,9 @@ class RayGeometry:
     pixel_size: float
 
     @property
-    def entries_per_view(self) -> float:
+    def entries(self) -> float:
         """Of the system matrix, roughly."""
-        return 1.3 * self.bins * max(self.shape)
+        return 1.3 * self.bins * max(self.shape) * len(self.vectors)
 
     def create_projector(self, views: slice = slice(None)) -> int:
         """The id of a new CPU projector of the kind that ODL uses. The caller deletes it."""

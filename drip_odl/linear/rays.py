@@ -17,6 +17,7 @@ from odl.applications import tomo
 from torch import Tensor
 
 from drip_odl.linear.cuda_rays import cuda_product
+from drip_odl.linear.folding import Folding, fold
 from drip_odl.linear.products import Product, chain, either, matrix_product, scaling
 from drip_odl.linear.ray_geometry import RayGeometry, ray_geometry
 
@@ -33,21 +34,34 @@ def is_ray_transform(operator: Any) -> bool:
     )
 
 
-def beyond_budget(ray: tomo.RayTransform) -> bool:
-    geometry = ray_geometry(ray)
-    return (
-        geometry.entries_per_view * len(geometry.vectors) * _BYTES_PER_ENTRY > MATRIX_BUDGET_BYTES
-    )
+def is_large(geometry: RayGeometry) -> bool:
+    """Whether building the matrix takes a noticeable time."""
+    return geometry.entries > _ENTRIES_PER_PIECE
+
+
+def beyond_budget(geometry: RayGeometry) -> bool:
+    return geometry.entries * _BYTES_PER_ENTRY > MATRIX_BUDGET_BYTES
+
+
+def folding_within_budget(geometry: RayGeometry) -> Folding | None:
+    folding = fold(geometry)
+    return None if folding is None or beyond_budget(folding.kept) else folding
+
+
+def folded_product(ray: tomo.RayTransform) -> Product:
+    """Where views are alike, ASTRA's values but for its rounding, which is not symmetric."""
+    folding = folding_within_budget(ray_geometry(ray))
+    return folding.product(_system_matrix(folding.kept)) if folding else ray_product(ray)
 
 
 def ray_product(ray: tomo.RayTransform) -> Product:
     """The matrix is preferred on a GPU too, as ASTRA's CUDA backprojector is not the transpose."""
     geometry = ray_geometry(ray)
     matrix = functools.cache(lambda: matrix_product(_system_matrix(geometry)))
-    if geometry.entries_per_view * len(geometry.vectors) <= _ENTRIES_PER_PIECE:
+    if not is_large(geometry):
         return matrix()
     projector = chain(scaling(geometry.pixel_size), _projector_product(geometry))
-    if not beyond_budget(ray):
+    if not beyond_budget(geometry):
         return _until_it_pays(projector, matrix)
     on_gpu = cuda_product(ray) if astra.use_cuda() else projector
     return either(lambda rows: on_gpu if rows.is_cuda else projector)
@@ -69,8 +83,9 @@ def _until_it_pays(projector: Product, matrix: Callable[[], Product]) -> Product
 
 def _system_matrix(geometry: RayGeometry) -> scipy.sparse.csr_matrix:
     """Built in pieces, since ASTRA's own copies take several times the final memory."""
-    pieces, views_per_piece = [], math.ceil(_ENTRIES_PER_PIECE / geometry.entries_per_view)
-    for first in range(0, len(geometry.vectors), views_per_piece):
+    pieces, views = [], len(geometry.vectors)
+    views_per_piece = math.ceil(views * _ENTRIES_PER_PIECE / geometry.entries)
+    for first in range(0, views, views_per_piece):
         projector = geometry.create_projector(slice(first, first + views_per_piece))
         matrix = astra.projector.matrix(projector)
         piece = (astra.matrix.get(matrix) * geometry.pixel_size).astype("float32")

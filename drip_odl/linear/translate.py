@@ -21,11 +21,12 @@ from drip_odl.linear.products import (
     pointwise,
     scaling,
 )
-from drip_odl.linear.rays import is_ray_transform, ray_product
+from drip_odl.linear.rays import folded_product, is_ray_transform, ray_product
 from drip_odl.linear.spaces import is_complex, real_size, to_complex, to_row
 from drip_odl.linear.volumes import volume_product
 
-Projector = Literal["astra", "fourier"]
+Projector = Literal["astra", "folded", "fourier"]
+_RAY_PRODUCTS = {"astra": ray_product, "folded": folded_product, "fourier": gridded_product}
 
 
 def factors(operator: odl.Operator) -> list[odl.Operator]:
@@ -80,10 +81,9 @@ def _translate_factor(operator: odl.Operator, projector: Projector) -> Product:
 
 
 def _rays(ray: odl.Operator, projector: Projector) -> Product:
-    if ray.domain.ndim == 3 and projector == "astra":
+    if ray.domain.ndim == 3 and projector != "fourier":
         return volume_product(ray)
-    product = ray_product(ray) if projector == "astra" else gridded_product(ray)
-    return along_axis(product, 2 if ray.domain.is_complex else 1, 1)
+    return along_axis(_RAY_PRODUCTS[projector](ray), 2 if ray.domain.is_complex else 1, 1)
 
 
 def _block_matrix(operator: odl.ProductSpaceOperator, projector: Projector) -> Product:

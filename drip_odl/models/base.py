@@ -173,6 +173,12 @@ class Model(Learned):
                 f"(batch, {self.colours}, *{given.A.range_shape}), or one channel for grey."
             )
         self.to(given.data.device).eval()
+        twin = given.A.stand_in
+        if twin and twin.projector == "folded" and not given.data.is_cuda:
+            # It differs by rounding alone, which matters only for data with next to no noise.
+            found = self.run(replace(given, A=twin), sigma, request)
+            if (given.residual(found[0]) <= request.bound).all():
+                return found
         samples = max(1, PIXELS_PER_PASS // math.prod(given.image_shape[1:]))
         parts = (slice(first, first + samples) for first in range(0, len(given.data), samples))
         passes = [self._pass(given.select(p), sigma[p], request.select(p)) for p in parts]

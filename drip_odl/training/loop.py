@@ -44,7 +44,6 @@ class Trainer(Generic[M]):
         self.device = torch.device(device)
         self.history = History()
         self._ties = Ties(model, examples.symmetry)
-        self._tied = self._ties.hold()
         self._network: nn.Module = model
         if team.size() > 1:
             if recipe.batch_size < team.size():
@@ -94,8 +93,7 @@ class Trainer(Generic[M]):
         loss = loss * (team.size() * len(batch.truth) / recipe.batch_size)  # shares may differ
         self.model.zero_grad()
         loss.backward()
-        if self._tied:
-            self._ties.average_gradients()
+        self._ties.average_gradients()
         finite = self._optimizers.step(self.history.steps, self.progress, self.epochs)
         self._overflows = 0 if finite else self._overflows + 1
         if self._overflows >= _MOST_OVERFLOWS:
@@ -148,7 +146,7 @@ class Trainer(Generic[M]):
             part, name = key.split("/")
             parts.setdefault(part, {})[name] = value
         self.model.load_state_dict(parts["model"])
-        self._tied = self._ties.hold()
+        self._ties.recheck()
         self._optimizers.restore(parts["optimizer"])
         self._best, self._random_state = parts["best"], parts["random"]["state"]
         self.history = History(**history)

@@ -10,13 +10,12 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
+from drip_odl.fitting.preconditioners import mean_power
 from drip_odl.linear.linear_map import LinearMap
-from drip_odl.linear.products import white_noise
+from drip_odl.linear.moves import Move, moved
 from drip_odl.models.layers import Conv, as_kernel
 from drip_odl.models.unet import UNet
 
-Move = tuple[bool, tuple[int, ...]]
-"""Whether to transpose an image, and the axes to flip after that."""
 Group = tuple[Move, ...]
 
 HALF_TURNS: Group = ((False, ()), (False, (-2, -1)))
@@ -25,10 +24,6 @@ AXES: Group = (*HALF_TURNS, (False, (-1,)), (False, (-2,)))
 DIAGONALS: Group = (*HALF_TURNS, (True, ()), (True, (-2, -1)))
 _REACH = 3  # pixels
 _MOST_ASYMMETRY = 0.2
-
-
-def moved(images: Tensor, move: Move) -> Tensor:
-    return (images.mT if move[0] else images).flip(move[1])
 
 
 def symmetry_of(operators: Iterable[LinearMap]) -> Group:
@@ -42,10 +37,9 @@ def symmetry_of(operators: Iterable[LinearMap]) -> Group:
 
 def _blur(A: LinearMap) -> Tensor:
     """The middle of AᵀA's mean point spread."""
-    noise = white_noise(8, A.range_size).float().unflatten(1, A.range_shape)
-    power = torch.fft.fft2(A.T(noise)).abs().square().flatten(0, -3).mean(0)
+    spread = torch.fft.irfft2(mean_power(A), s=A.domain_shape[-2:])
     near = torch.arange(-_REACH, _REACH + 1)
-    return torch.fft.ifft2(power / power.mean()).real[near][:, near]
+    return spread[near][:, near] / spread[0, 0]
 
 
 class Ties:
@@ -60,17 +54,18 @@ class Ties:
                     for weights, copies in orbits:
                         weights.data.copy_(weights.take(copies.amin(0)).detach())
                 self._orbits += orbits
+        self.recheck()
 
-    def hold(self) -> bool:
-        """False for weights that were trained untied, or for another operator."""
-        return all(
+    def recheck(self) -> None:
+        """Weights that were trained untied, or for another operator, stay free."""
+        self._hold = all(
             (weights.take(copies[-1]) - weights).norm() <= 0.1 * weights.norm()
             for weights, copies in self._orbits
         )
 
     def average_gradients(self) -> None:
         for weights, copies in self._orbits:
-            if weights.grad is not None:
+            if self._hold and weights.grad is not None:
                 weights.grad = weights.grad.take(copies).mean(0)
 
 

@@ -25,15 +25,17 @@ class Case:
     size: int
     views: int
     batch: int
+    matched: bool = True  # else the arc is a degree short, so that no view mirrors another
 
     def __str__(self) -> str:
-        views = f", {self.views} views" if self.views else ""
+        views = f", {self.views} {'' if self.matched else 'unmatched '}views" if self.views else ""
         return f"{self.kind} {self.size}²{views}, batch {self.batch}"
 
     def operator(self) -> odl.Operator:
         if self.kind == "blur":
             return blur(self.size)
-        return (limited_angle if self.kind == "parallel" else fan_beam)(self.size, self.views)
+        build, arc_deg = (limited_angle, 180) if self.kind == "parallel" else (fan_beam, 360)
+        return build(self.size, self.views, arc_deg - (not self.matched))
 
 
 def odl_normal(operator: odl.Operator) -> Normal:

@@ -27,6 +27,7 @@ CASES = [
     Case("parallel", 256, 60, 8),
     Case("fan", 256, 60, 1),
     Case("parallel", 512, 60, 1),
+    Case("parallel", 1024, 60, 1, matched=False),
     Case("parallel", 1024, 60, 1),
 ]
 _AGAINST_ODL = {(96, 16): 50, (256, 8): 20}  # targets for the data fit, by size and batch
@@ -63,7 +64,7 @@ def _case_rows(
         name: best_seconds(partial(normal, truth), repeats=1) for name, normal in others.items()
     }
     fastest, ours = min(theirs, key=theirs.__getitem__), best_seconds(lambda: A.T(A(truth)))
-    has_matrix = case.kind != "blur" and A.stand_in is None
+    has_matrix = case.kind != "blur" and not A.traces_rays
     yield speed_up(f"{case}: A then Aᵀ, {fastest}", ours, theirs[fastest], 2 if has_matrix else 1)
     if device == "cuda" and has_matrix:
         traced = LinearMap(A.operator, cuda_product(A.operator), "astra")
@@ -77,7 +78,8 @@ def _case_rows(
         closed_form = partial(deepinv_physics(case, 0, device).prox_l2, zero, data)
         fits = {"deepinv": best_seconds(partial(closed_form, 1 / float(alpha[0])))}
     else:
-        twin = A.stand_in or A  # tracing rays for hundreds of steps would take minutes
+        # Tracing rays for hundreds of steps would take minutes.
+        twin = A.stand_in if A.stand_in and A.traces_rays else A
         exact = fit_data(twin, data.double(), None, alpha, tolerance=1e-4).image
         steps = steps_needed(twin, twin.T(data.double()), alpha, zero, exact)
         some = min(steps, _TIMED_STEPS)
