@@ -73,14 +73,19 @@ def air_stripes(sinogram: np.ndarray, noise: float) -> np.ndarray:
         return np.zeros_like(sinogram)
     air, trends = air[:, known], np.vander(np.linspace(-1, 1, len(sinogram)), 2, increasing=True)
     gram = np.einsum("vi,vj,vb->bij", trends, trends, air, optimize=True)
-    moments = ((sinogram[:, known] - level) * air).T @ trends
-    lines = np.linalg.solve(gram, moments[..., None])[..., 0]
+    values = (sinogram[:, known] - level) * air
+    lines = np.linalg.solve(gram, (values.T @ trends)[..., None])[..., 0]
+    # Noise and the detail of faint objects. The source's flicker is the same in all bins.
+    rest = values - trends @ lines.T * air
+    rest -= air * rest.sum(1, keepdims=True) / air.sum(1, keepdims=True).clip(1)
+    scatter = (rest**2).sum(0) / (air.sum(0) - 2)
     # A running median keeps what is wider than a stripe, edges included: a faint holder.
     lines -= ndimage.median_filter(lines, (2 * _WIDEST + 1, 1))
-    variance = np.median(lines[:, 0] ** 2 / _MEDIAN_SQUARE - 2 * noise**2 / air.sum(0))
+    variance = np.median(lines[:, 0] ** 2 / _MEDIAN_SQUARE - _CAUTION * scatter / air.sum(0))
     stripes = np.zeros_like(sinogram)
     if variance > 0:
-        lines = np.linalg.solve(gram + noise**2 / variance * np.eye(2), gram @ lines[..., None])
+        doubt = (scatter / variance)[:, None, None] * np.eye(2)
+        lines = np.linalg.solve(gram + doubt, gram @ lines[..., None])
         limit = _MOST_DEVIATIONS * variance**0.5
         stripes[:, known] = (trends @ lines[..., 0].T).clip(-limit, limit)
     return stripes
