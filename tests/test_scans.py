@@ -19,6 +19,7 @@ from skimage.filters import threshold_otsu
 from drip_odl import InputError, load, reconstruct_scan, wrap
 from drip_odl.cli import volume_file
 from drip_odl.cli.main import main
+from drip_odl.cli.scan_verdict import verdict
 from drip_odl.images.discs import disc
 from drip_odl.scans.rings import air_stripes, ring_offsets, strong_stripes
 from drip_odl.training import presets
@@ -102,6 +103,15 @@ def test_a_wrong_geometry_does_not_fit():
     assert not solve(values, arc_deg=90).fits.any()
     assert not solve(np.random.default_rng(0).permutation(values)).fits.any()
     assert not solve(values[:40], arc_deg=120, axis_bin=55).fits.any()
+
+
+@pytest.mark.parametrize("arc_deg", [60, 90])
+def test_a_short_arc_that_is_given_as_half_of_itself_does_not_fit(arc_deg, random):
+    grains = [(1.0, random.uniform(-0.5, 0.5, 2), (0.1, 0.06), turn) for turn in range(8)]
+    values = noisy(sinogram(np.arange(60) * arc_deg / 60, BINS, grains))
+    assert solve(values, arc_deg).fits.all()
+    wrong = solve(values, arc_deg / 2)
+    assert not wrong.fits.any() and "another arc" in verdict(wrong.report)
 
 
 def test_faulty_pixels_and_a_drifting_beam_do_not_reach_the_image(random):

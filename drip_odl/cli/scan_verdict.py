@@ -36,6 +36,11 @@ def verdict(report: dict[str, Any]) -> str:
         return (
             "The image does NOT fit the scan: the data puts the axis elsewhere. Check --axis-bin."
         )
+    if not misfit["arc_agrees"]:
+        return (
+            "The image does NOT fit the scan: another arc explains the data far better. "
+            "Check --arc-deg or the angles."
+        )
     if not misfit["geometry_agrees"]:
         return (
             "The image does NOT fit the scan, and none can: in this geometry the views contradict "

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 import torch
-from scipy import ndimage
+from scipy import ndimage, optimize
 from torch import Tensor
 from torch.nn import functional
 
@@ -21,6 +21,7 @@ _RAYS_PER_PIXEL = 3
 _BLUR = 1.1  # in pixels; under it, any object looks like one made of pixels
 _RIDGE = 1e-7
 _FAINT = 0.01  # of the strongest line integral
+_LEAST_LEFT = 1e-3  # of the data; a calibrated scanner leaves about as much
 _WHITE_MARGIN = 1.3  # the noise is itself an estimate
 
 
@@ -83,7 +84,7 @@ class Consistency:
         beyond white noise of σ = `noise`. On a short arc, most of an error passes for image.
         """
         random, row = np.random.default_rng(0), self.blurred(values)
-        white = self.blurred(noise * random.standard_normal((2, *values.shape[1:]), "float32"))
+        white = self._white(values, noise, random)
         left, expected = (self.unexplained(rows).square().sum(1).mean() for rows in (row, white))
         bumps, bins = torch.from_numpy(random.standard_normal((16, 1, 4, 6))), self._blur.shape[1]
         fields = functional.interpolate(bumps, (row.numel() // bins, bins), mode="bicubic")
@@ -91,6 +92,21 @@ class Consistency:
         visible = self.unexplained(errors).norm() / errors.norm()
         excess = (left - _WHITE_MARGIN * expected).clamp(min=0).sqrt()
         return float((excess / (visible * row.norm())).nan_to_num())
+
+    def strain(self, values: np.ndarray, noise: float) -> float:
+        """What no image without negative values explains, in units of what a good scan leaves.
+
+        On a short arc, most of an error in the angles can pass for image only by such values.
+        """
+        row, white = self.blurred(values), self._white(values, noise, np.random.default_rng(0))
+        # The same least squares, with as many equations as pixels.
+        target = torch.linalg.solve_triangular(self._factor, self._shadows @ row.T, upper=False)
+        image, _ = optimize.nnls(self._factor.T, target[:, 0], maxiter=30 * _SIDE**2)
+        left = (torch.from_numpy(image) @ self._shadows - row).norm()
+        return float(left / white[0].norm().hypot(_LEAST_LEFT * row.norm()))
+
+    def _white(self, values: np.ndarray, noise: float, random: np.random.Generator) -> Tensor:
+        return self.blurred(noise * random.standard_normal((2, *values.shape[1:]), "float32"))
 
     def unexplained(self, rows: Tensor) -> Tensor:
         return rows - torch.cholesky_solve(self._shadows @ rows.T, self._factor).T @ self._shadows

@@ -1,5 +1,6 @@
 """How large a scan's errors are beyond white noise, read from the data alone."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +18,7 @@ _HARMLESS = 0.005
 
 _PER_DRIFT = 2.0
 _TOO_MUCH = 2.0
+_STRAINED = 3.0  # measured scans with the right angles stay below
 _AXIS_ERRORS = 5  # standard errors
 _OTHER_ARCS = (0.5, 0.8, 1.2, 2)  # times the one that is given
 
@@ -30,10 +32,12 @@ class Misfit:
     share: float  # of the data's root mean square
     contradiction: float = 0.0  # the share that the geometry in use would call for
     axis_agrees: bool = True
+    arc_agrees: bool = True
 
     @property
     def geometry_agrees(self) -> bool:
-        return self.axis_agrees and self.contradiction <= _TOO_MUCH * max(self.share, _HARMLESS)
+        consistent = self.contradiction <= _TOO_MUCH * max(self.share, _HARMLESS)
+        return self.axis_agrees and self.arc_agrees and consistent
 
 
 def scan_misfit(scan: Sinograms, noise: float, axis: Axis, wide: bool) -> Misfit:
@@ -42,24 +46,31 @@ def scan_misfit(scan: Sinograms, noise: float, axis: Axis, wide: bool) -> Misfit
     So it is read at the best axis and arc, whichever are used. And it is held to what a calibrated
     scanner leaves plus what the views' totals show, which depend on neither.
     """
-
-    def error(candidate: Sinograms) -> float:
-        return Consistency(candidate, wide).error(scan.values, noise)
-
     geometry, off = scan.geometry, abs(axis.bin - scan.geometry.axis_bin)
-    used = error(scan)
-    best = min(used, error(scan.with_axis(axis.bin))) if off > 0.1 else used
-    if best > _TOO_MUCH * _HARMLESS and not wide:
-        others = (
-            replace(geometry, angles_deg=geometry.angles_deg * factor) for factor in _OTHER_ARCS
-        )
-        scans = (replace(scan, geometry=other) for other in others if other.arc_deg <= 365)
-        rival = min(error(each.with_axis(find_axis(each, wide).bin)) for each in scans)
+    given = Consistency(scan, wide)
+    centred = Consistency(scan.with_axis(axis.bin), wide) if off > 0.1 else given
+    used = given.error(scan.values, noise)
+    best, arc_agrees = min(used, centred.error(scan.values, noise)), True
+    strain = 0.0 if wide else centred.strain(scan.values, noise)
+    if not wide and (best > _TOO_MUCH * _HARMLESS or strain > _STRAINED):
+        rivals = list(_on_other_arcs(scan))
+        rival = min(each.error(scan.values, noise) for each in rivals)
         best = rival if _TOO_MUCH * rival < best else best
+        arc_agrees = strain <= _STRAINED or all(
+            strain <= _TOO_MUCH * each.strain(scan.values, noise) for each in rivals
+        )
     signal = max(float(root_mean_square(scan.values)[0]), 1e-30)
     drift = _PLAUSIBLE if wide else float(scan.values.mean(2, dtype=float).std()) / signal
     axis_agrees = bool(off <= max(_AXIS_ERRORS * axis.uncertainty, _HARMLESS * geometry.bins, 1))
-    return Misfit(min(best, _PLAUSIBLE + _PER_DRIFT * drift), used, axis_agrees)
+    return Misfit(min(best, _PLAUSIBLE + _PER_DRIFT * drift), used, axis_agrees, arc_agrees)
+
+
+def _on_other_arcs(scan: Sinograms) -> Iterator[Consistency]:
+    for factor in _OTHER_ARCS:
+        geometry = replace(scan.geometry, angles_deg=scan.geometry.angles_deg * factor)
+        if geometry.arc_deg <= 365:
+            other = replace(scan, geometry=geometry)
+            yield Consistency(other.with_axis(find_axis(other, False).bin), False)
 
 
 def operator_misfit(A: LinearMap, values: np.ndarray, noise: float) -> Misfit:

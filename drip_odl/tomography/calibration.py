@@ -51,6 +51,7 @@ def with_misfit(found: Calibration, job: Job) -> Calibration:
         "percent": 100 * misfit.share,
         "contradiction_percent": 100 * misfit.contradiction,
         "axis_agrees": misfit.axis_agrees,
+        "arc_agrees": misfit.arc_agrees,
         "geometry_agrees": misfit.geometry_agrees,
     }
     return replace(found, misfit=misfit, record=found.record | {"misfit": record})
