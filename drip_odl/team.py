@@ -25,7 +25,9 @@ def joined() -> Iterator[None]:
     # After a restart, torchrun's store still holds the addresses of the processes that died.
     store, own, count = next(distributed.rendezvous("env://"))
     store = distributed.PrefixStore(os.environ["TORCHELASTIC_RESTART_COUNT"], store)
-    backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+    # NCCL refuses processes that share a GPU.
+    own_gpus = torch.cuda.device_count() >= int(os.environ["LOCAL_WORLD_SIZE"])
+    backend = "cpu:gloo,cuda:nccl" if own_gpus else "gloo"
     distributed.init_process_group(backend, store=store, rank=own, world_size=count)
     atexit.register(_leave)  # until then, an exception may hold the network, and that the group
     try:

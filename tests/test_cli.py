@@ -138,6 +138,14 @@ def test_bad_operator_files(code, extra, message):
     assert message in failure("train", "--operator", "mine.py", *extra)
 
 
+def test_a_full_gpu_is_one_error(monkeypatch):
+    def run(options):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
+
+    monkeypatch.setattr("drip_odl.cli.train.run", run)
+    assert "--device cpu" in failure("train")
+
+
 def test_another_run_is_never_overwritten():
     Path("out").mkdir()
     with claimed(Path("out"), fresh=True):

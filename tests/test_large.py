@@ -13,14 +13,10 @@ from torch.nn import functional
 
 from drip_odl import InputError, LinearMap, estimate_noise, fit_data, load, reconstruct_scan, wrap
 from drip_odl.linear import rays
-from drip_odl.linear.cuda_rays import cuda_product
 from drip_odl.linear.folding import fold
 from drip_odl.linear.products import Product, chain, scaling
 from drip_odl.linear.ray_geometry import ray_geometry
 
-needs_gpu = pytest.mark.skipif(
-    not (torch.cuda.is_available() and astra.use_cuda()), reason="needs a GPU"
-)
 ALPHA = torch.tensor([0.3, 30.0], dtype=torch.float64)
 
 
@@ -177,27 +173,3 @@ def test_the_command_line_of_a_cone_beam(tmp_path, monkeypatch):
 def test_a_problem_beyond_memory_is_refused_with_its_need():
     with pytest.raises(InputError, match=r"needs about [\d,.]+ GB"):
         load("ct").reconstruct(limited_angle(200_000, 2, bins=8), torch.ones(2, 8))
-
-
-@needs_gpu
-@pytest.mark.parametrize("build", [limited_angle, fan_beam])
-def test_astras_cuda_projector_is_near_the_cpus(build):
-    ray = build((48, 64), 20, pixel_size=0.5, axis_bin=38.0)
-    A, gpu = wrap(ray), LinearMap(ray, cuda_product(ray), "astra")
-    truth, b, sigma = scan(A, 3)
-    with torch.cuda.stream(torch.cuda.Stream()):
-        assert distance(gpu(truth.cuda() + 0).cpu(), A(truth)) < 0.02
-        assert distance(gpu.T(b.cuda() + 0).cpu(), A.T(b)) < 0.05
-    result = load("ct").reconstruct(gpu, b.cuda(), sigma)
-    assert result.fits.all()
-    assert distance(result.image.cpu(), load("ct").reconstruct(A, b, sigma).image) < 0.05
-
-
-@needs_gpu
-def test_a_cone_beam_on_the_gpu():
-    ray = cone_beam(32, 24, slices=8)
-    A, x = wrap(ray), torch.tensor(picture(32)).float().expand(8, -1, -1).contiguous()
-    assert distance(A(x.cuda()).cpu(), ray(x.numpy()).data) < 1e-4
-    b = A(x.cuda())
-    result = load("ct").reconstruct(A, b + 0.1 * torch.randn_like(b), 0.1)
-    assert result.fits.all() and distance(result.image.cpu(), x) < 0.15

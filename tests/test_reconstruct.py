@@ -7,7 +7,6 @@ from helpers import DRIP_MODELS, arbitrary_model, dense, distance, scan
 from operator_zoo import ZOO
 
 from drip_odl import InputError, wrap
-from drip_odl.models import base
 from drip_odl.models.catalogue import MODELS
 from drip_odl.models.problem import Problem
 
@@ -73,7 +72,7 @@ def test_bfloat16_changes_the_image_little(name, A, monkeypatch):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_batches_single_images_and_numpy_agree(name, A, monkeypatch):
-    monkeypatch.setattr(base, "PIXELS_PER_PASS", 2 * A.domain_size)
+    monkeypatch.setattr("drip_odl.memory.PIXELS_PER_PASS", 2 * A.domain_size)
     model, (_, b, _) = arbitrary_model(name), scan(A, 3, LEVELS)
     batch = model.reconstruct(A, b)
     assert not batch.image.requires_grad

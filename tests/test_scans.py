@@ -247,7 +247,7 @@ def test_the_command_writes_an_image_a_report_and_a_figure(stack, capsys, tmp_pa
 
 
 def test_an_interruption_keeps_the_finished_slices(stack, monkeypatch):
-    monkeypatch.setattr("drip_odl.tomography.stack.PIXELS_PER_PASS", 2 * 32**2)
+    monkeypatch.setattr("drip_odl.memory.PIXELS_PER_PASS", 2 * 32**2)
     main([*stack, "--out", "whole.npy"])
     write = volume_file.write_slices
 

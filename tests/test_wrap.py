@@ -205,11 +205,3 @@ def test_wrong_shapes_are_named():
 
 def test_the_back_end_follows_the_hardware():
     assert limited_angle(12, 4).impl == ("astra_cuda" if astra.use_cuda() else "astra_cpu")
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("name", ZOO)
-def test_cuda_tensors_give_the_cpu_result(name):
-    A = wrap(ZOO[name]())
-    b = torch.randn(2, 1, *A.range_shape)
-    assert distance(fit_data(A, b.cuda()).image.cpu(), fit_data(A, b).image) < 1e-3

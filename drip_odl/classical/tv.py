@@ -20,6 +20,7 @@ from drip_odl.fitting.measurements import Measurements
 from drip_odl.fitting.per_sample import norms, spread
 from drip_odl.fitting.result import Result
 from drip_odl.linear.linear_map import as_tensor
+from drip_odl.memory import samples_per_pass
 
 Solver = Literal["pdhg", "admm"]
 TOLERANCE = 1e-3
@@ -27,7 +28,6 @@ MAX_ITERATIONS = 50_000
 # PDHG crawls unless the gradient, of norm √8, is scaled to the norm of A.
 GRADIENT_SCALE = 1 / math.sqrt(8)
 _CHECK_EVERY = 25
-_PIXELS_PER_PASS = 16 * 96**2  # more at once only leaves the CPU's cache
 
 
 @torch.no_grad()
@@ -52,7 +52,7 @@ def tv(
     unit = weights / A.norm**2
     rows = (given.data / spread(A.norm * unit, given.data)).reshape(-1, A.range_size)
     parts, channels = [], given.data.shape[1]
-    for part in rows.split(channels * max(1, _PIXELS_PER_PASS // (channels * A.domain_size))):
+    for part in rows.split(channels * samples_per_pass(channels * A.domain_size, rows.device)):
         stacked = stacked_operator(A, GRADIENT_SCALE, part)
         penalty = FitAndVariation(stacked.range, part, 1 / GRADIENT_SCALE, channels)
         size = float(norms(part).mean()) / math.sqrt(A.domain_size)

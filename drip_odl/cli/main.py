@@ -46,7 +46,7 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
         module = re.sub(r"(?<=.)([A-Z])", r"_\1", type(options).__name__).lower()
         module = "train" if isinstance(options, Train) else module
         team = importlib.import_module("drip_odl.team")
-        with team.joined():
+        with team.joined(), importlib.import_module("drip_odl.memory").gpu_memory_errors():
             importlib.import_module("drip_odl.cli.console").console.quiet = not team.leads()
             if team.size() > 1 and not isinstance(options, Train | Reconstruct):
                 raise InputError("Only train and reconstruct run under torchrun. Start it plainly.")

@@ -42,8 +42,8 @@ class Measurements:
                 "with at least one sample; the channel axis, or both, may be left out."
             )
         values = math.prod(leading) * (A.domain_size + A.range_size)
-        if not data.is_cuda:
-            require_memory(_COPIES * data.element_size() * values, "This problem", TOO_LARGE)
+        needed = _COPIES * data.element_size() * values
+        require_memory(needed, "This problem", TOO_LARGE, data.device)
         if not 0 < A.gain < math.inf:
             raise InputError("The operator is zero or not finite. Check its values and geometry.")
         shape = (*(*leading, 1, 1)[:2], *A.range_shape)

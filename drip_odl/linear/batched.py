@@ -19,8 +19,10 @@ class BatchedOperator(odl.Operator):
         self.product = product
 
     def _call(self, x: Any) -> Tensor:
-        rows = self.product.forward(x.data.flatten(1))
-        return rows.reshape(self.range.shape).contiguous()
+        return self.on_tensor(x.data)
+
+    def on_tensor(self, samples: Tensor) -> Tensor:
+        return self.product.forward(samples.flatten(1)).reshape(self.range.shape).contiguous()
 
     @functools.cached_property
     def adjoint(self) -> "BatchedOperator":
@@ -37,6 +39,14 @@ def batch_space(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device
 
 class LinearFunction(OperatorFunction):
     """ODL's bridge with a backward pass that can itself be differentiated."""
+
+    @staticmethod
+    def forward(ctx: Any, operator: BatchedOperator, samples: Tensor) -> Tensor:
+        if samples.is_cpu:
+            return OperatorFunction.forward(ctx, operator, samples)
+        # ODL 1.0 would take every result to the host and back.
+        ctx.operator = operator
+        return operator.on_tensor(samples.detach())
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:

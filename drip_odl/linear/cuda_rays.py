@@ -1,5 +1,6 @@
 """ASTRA's CUDA projector on torch's memory, with the geometry as ODL converts it."""
 
+import copy
 import functools
 import weakref
 from collections.abc import Callable
@@ -28,7 +29,8 @@ class _Projector:
 
     def __init__(self, ray: tomo.RayTransform, slices: int | None, device: torch.device) -> None:
         volume = astra_setup.astra_volume_geometry(ray.domain, "cuda")
-        rays = astra_setup.astra_projection_geometry(ray.geometry, "cuda")
+        # ODL caches it, and goes on using it.
+        rays = copy.deepcopy(astra_setup.astra_projection_geometry(ray.geometry, "cuda"))
         if slices:
             side = float(ray.domain.cell_sides[0])
             volume["GridSliceCount"] = rays["DetectorRowCount"] = slices

@@ -16,14 +16,13 @@ from drip_odl.fitting.outliers import gross_outliers
 from drip_odl.fitting.preconditioners import Eigenbasis, FourierBasis, preconditioner
 from drip_odl.fitting.projection import Distance, check_distance
 from drip_odl.fitting.result import Result
-from drip_odl.memory import require_memory
+from drip_odl.memory import require_memory, samples_per_pass
 from drip_odl.models.learned import Learned
 from drip_odl.models.precision import network_precision
 from drip_odl.models.problem import Problem
 from drip_odl.models.request import Request
 
 BYTES_PER_PIXEL = 700  # at the peak of a reconstruction
-PIXELS_PER_PASS = 16 * 96**2  # more at once only leaves the CPU's cache
 
 
 @dataclass(frozen=True)
@@ -104,9 +103,10 @@ class Model(Learned):
             raise InputError("max_residual determines α. Give alpha or max_residual, not both.")
         check_distance(distance)
         given, outliers = Measurements.of(A, b, weights, mask), None
-        if not given.data.is_cuda:
-            pixels = math.prod(given.image_shape[1:])
-            require_memory(BYTES_PER_PIXEL * pixels, f"A sample of {pixels:,} pixels", TOO_LARGE)
+        pixels, device = math.prod(given.image_shape[1:]), given.data.device
+        require_memory(
+            BYTES_PER_PIXEL * pixels, f"A sample of {pixels:,} pixels", TOO_LARGE, device
+        )
         alpha = None if alpha is None else given.per_sample(alpha, "alpha")
         start = None if start is None else given.images(start, "The start")
         bound = None if max_residual is None else given.per_sample(max_residual, "max_residual")
@@ -179,7 +179,7 @@ class Model(Learned):
             found = self.run(replace(given, A=twin), sigma, request)
             if (given.residual(found[0]) <= request.bound).all():
                 return found
-        samples = max(1, PIXELS_PER_PASS // math.prod(given.image_shape[1:]))
+        samples = samples_per_pass(math.prod(given.image_shape[1:]), given.data.device)
         parts = (slice(first, first + samples) for first in range(0, len(given.data), samples))
         passes = [self._pass(given.select(p), sigma[p], request.select(p)) for p in parts]
         return [None if each[0] is None else torch.cat(each) for each in zip(*passes, strict=True)]

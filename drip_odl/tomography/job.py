@@ -44,4 +44,4 @@ class Job:
             )
         rays = min(side, geometry.bins) * min(4 * side, len(geometry.angles_deg))
         needed = BYTES_PER_PIXEL * side**2 + _BYTES_PER_RAY * rays
-        require_memory(needed, f"An image of {side} pixels per side", "Lower --size.")
+        require_memory(needed, f"An image of {side} pixels per side", "Lower --size.", self.device)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from drip_odl.classical.fbp import has_fbp
 from drip_odl.fitting.per_sample import norms
-from drip_odl.models.base import PIXELS_PER_PASS
+from drip_odl.memory import samples_per_pass
 from drip_odl.scans.cleaning import clean
 from drip_odl.scans.misfit import graininess, root_mean_square
 from drip_odl.tomography import methods
@@ -35,7 +35,7 @@ class Stack:
 
     @property
     def slices_per_pass(self) -> int:
-        return max(1, PIXELS_PER_PASS // self.calibration.pyramid.output.exact.domain_size)
+        return samples_per_pass(self.calibration.pyramid.output.exact.domain_size, self.job.device)
 
     def blocks(self, slices: range, detailed: Container[int] = ()) -> Iterator[ScanResult]:
         """Slices in `detailed` also get their FBP, residual sinogram and measured part."""

@@ -127,9 +127,8 @@ def plan_volume(job: Job, A: LinearMap | None) -> Volume:
         raise InputError("FBP is for independent slices. Use --method drip or tv.")
     voxels = A.domain_size if A else job.side**3 * scan.slices / scan.geometry.bins
     rays = scan.slices * scan.geometry.bins * len(scan.geometry.angles_deg)
-    require_memory(
-        BYTES_PER_PIXEL * voxels + _BYTES_PER_VALUE * rays, "This volume", "Lower --size."
-    )
+    needed = BYTES_PER_PIXEL * voxels + _BYTES_PER_VALUE * rays
+    require_memory(needed, "This volume", "Lower --size.", job.device)
     cleaned = clean(scan, slice(None), job.corrections)
     values, noise = cleaned.values, cleaned.noise
     if A is None:

@@ -53,7 +53,7 @@ def deepinv_physics(case: Case, bins: int, device: str) -> Any:
     radius, fan = case.size / math.sqrt(2), case.kind == "fan"
     shape = {"pixel_spacing": 1, "source_radius": 4 * radius, "detector_radius": 2 * radius}
     shape |= {"n_detector_pixels": bins, "detector_spacing": 1.5}
-    angles = torch.arange(case.views) * (360 if fan else 180) / case.views
+    angles = torch.arange(case.views, device=device) * (360 if fan else 180) / case.views
     return physics.Tomography(
         angles, case.size, normalize=False, fan_beam=fan, fan_parameters=shape, device=device
     )
