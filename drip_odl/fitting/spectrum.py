@@ -99,7 +99,7 @@ def data_spectra(
         return
     if scale is None:
         if A not in _white:
-            _white[A] = _WhiteNoise(torch.ones(1, *A.range_shape))
+            _white[A] = _WhiteNoise(torch.ones(1, *A.range_shape, device=rows.device))
         noise = _white[A]
     else:
         scale = (scale / spread(or_one(scale.flatten(1).amax(1)), scale)).float()

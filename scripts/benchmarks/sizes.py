@@ -1,14 +1,25 @@
 """Projection, data fit and reconstruction from small to large, beside the fastest peer."""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import odl
 import torch
+from drip_odl.operators import cone_beam
 from matplotlib.figure import Figure
+from torch import Tensor
+from torch.nn import functional
 
-from benchmarks.peers import Case, conjugate_gradients, deepinv_physics, peers, steps_needed
+from benchmarks.peers import (
+    Case,
+    conjugate_gradients,
+    deepinv_physics,
+    odl_normal,
+    peers,
+    steps_needed,
+)
 from benchmarks.timing import Row, best_seconds, peak_gigabytes, speed_up, timed
 from drip_odl import fit_data, load, wrap
 from drip_odl.images.phantoms import phantoms
@@ -42,21 +53,43 @@ def rows(device: str, plot: Path | None) -> Iterator[Row]:
         yield from _case_rows(case, device, costs.setdefault(case, {}), ratios)
     mean = statistics.geometric_mean(ratios)
     yield Row("Rays with a matrix, geometric mean", f"{mean:.1f}x", "10x", mean >= 10)
+    if device == "cuda":
+        yield from _cone_rows(128, 60)
+        yield from _cone_rows(256, 120)
     if plot:
         _draw({case: cost for case, cost in costs.items() if case.kind == "parallel"}, plot)
+
+
+def _reconstructed(
+    build: Callable[[], odl.Operator], truth: Tensor
+) -> tuple[LinearMap, Tensor, Tensor, float, str]:
+    """The map, its data and noise, the seconds of a reconstruction by `ct`, and all its costs."""
+    model = load("ct")
+    with peak_gigabytes(truth.device) as peak:
+        wrapping, A = timed(lambda: wrap(build()))
+        data, sigma = measure(A, truth, _LEVEL, torch.Generator().manual_seed(0))
+        first, result = timed(partial(model.reconstruct, A, data))
+        whole = best_seconds(partial(model.reconstruct, A, data), repeats=1, warm=True)
+    found = f"{whole:.3f} s, {max(0, wrapping + first - whole):.1f} s of set-up, {peak():.1f} GB"
+    return A, data, sigma, whole, found + ("" if result.fits.all() else ", does not fit")
+
+
+@torch.no_grad()
+def _cone_rows(size: int, views: int) -> Iterator[Row]:
+    shapes = phantoms(4, (size, size), 5).cuda().transpose(0, 1)
+    truth = functional.interpolate(shapes[None], (size,) * 3, mode="trilinear")
+    A, *_, found = _reconstructed(partial(cone_beam, size, views, slices=size), truth)
+    yield Row(f"cone {size}³, {views} views: reconstruction", found)
+    ours, theirs = lambda: A.T(A(truth)), partial(odl_normal(A.operator), truth)
+    yield speed_up(f"cone {size}³: A then Aᵀ, ODL", best_seconds(ours), best_seconds(theirs), 2)
 
 
 @torch.no_grad()
 def _case_rows(
     case: Case, device: str, cost: dict[str, float], ratios: list[float]
 ) -> Iterator[Row]:
-    model, truth = load("ct"), phantoms(case.batch, (case.size,) * 2, 5).to(device)
-    with peak_gigabytes() as peak:
-        wrapping, A = timed(lambda: wrap(case.operator()))
-        data, sigma = measure(A, truth, _LEVEL, torch.Generator().manual_seed(0))
-        first, _ = timed(partial(model.reconstruct, A, data))
-        whole = best_seconds(partial(model.reconstruct, A, data), repeats=1, warm=True)
-    found = f"{whole:.3f} s, {max(0, wrapping + first - whole):.1f} s of set-up, {peak():.1f} GB"
+    truth = phantoms(case.batch, (case.size,) * 2, 5).to(device)
+    A, data, sigma, whole, found = _reconstructed(case.operator, truth)
     yield Row(f"{case}: reconstruction", found)
 
     others = peers(case, A, device)
@@ -66,6 +99,9 @@ def _case_rows(
     fastest, ours = min(theirs, key=theirs.__getitem__), best_seconds(lambda: A.T(A(truth)))
     has_matrix = case.kind != "blur" and not A.traces_rays
     yield speed_up(f"{case}: A then Aᵀ, {fastest}", ours, theirs[fastest], 2 if has_matrix else 1)
+    named = min(("ODL", "deepinv"), key=theirs.__getitem__)  # the GPU's target is against these
+    if device == "cuda":
+        yield speed_up(f"{case}: A then Aᵀ, {named}", ours, theirs[named], 2)
     if device == "cuda" and has_matrix:
         traced = LinearMap(A.operator, cuda_product(A.operator), "astra")
         seconds = best_seconds(lambda: traced.T(traced(truth)))
@@ -86,10 +122,12 @@ def _case_rows(
         solve = partial(
             conjugate_gradients, gradient=gradient, alpha=alpha, enough=lambda k, _: k >= some
         )
-        names = {fastest, "ODL"} if odl_target else {fastest}
+        names = {fastest, "ODL" if odl_target else fastest, named if device == "cuda" else fastest}
         fits = {name: timed(partial(solve, others[name]))[0] * steps / some for name in names}
     best = min(fits, key=fits.__getitem__)
     yield speed_up(f"{case}: data fit, {best}", fitting, fits[best], 2)
+    if device == "cuda" and named in fits:
+        yield speed_up(f"{case}: data fit, {named}", fitting, fits[named], 2)
     if odl_target:
         yield speed_up(
             f"{case}: data fit, {steps} steps of CG on ODL", fitting, fits["ODL"], odl_target

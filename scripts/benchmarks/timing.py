@@ -43,8 +43,12 @@ def best_seconds(
 
 
 @contextmanager
-def peak_gigabytes() -> Iterator[Callable[[], float]]:
-    """Of the whole process while the block runs, sampled 50 times a second."""
+def peak_gigabytes(device: torch.device | None = None) -> Iterator[Callable[[], float]]:
+    """Of the whole process while the block runs, sampled 50 times a second; on a GPU, torch's."""
+    if device and device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        yield lambda: torch.cuda.max_memory_allocated() / 1e9
+        return
     seen, done = [0], threading.Event()
 
     def watch() -> None:
