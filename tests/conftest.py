@@ -17,6 +17,12 @@ def float32_networks(monkeypatch):
     monkeypatch.setattr("drip_odl.models.precision.has_bfloat16", lambda device: False)
 
 
+@pytest.fixture(autouse=True)
+def astra_on_the_cpu(monkeypatch):
+    """ODL's values are the truth of many tests, and its CUDA projector gives slightly others."""
+    monkeypatch.setattr("astra.use_cuda", lambda: False)
+
+
 @pytest.fixture
 def random():
     return np.random.default_rng(0)

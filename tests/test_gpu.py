@@ -45,6 +45,11 @@ OPERATORS = {
 }
 
 
+@pytest.fixture
+def astra_on_the_cpu():
+    """Not here."""
+
+
 def gap(solve, b):
     """Between the images from the same data on either device."""
     found = solve(b.cuda()).image
@@ -210,6 +215,12 @@ def test_a_training_step_has_the_cpus_gradient_and_keeps_images_on_the_gpu(name,
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert any(event.get("cat") == "kernel" for event in events)
     assert all(event["args"]["bytes"] <= 8 for event in events if "DtoH" in event["name"])
+
+
+def test_tv_on_a_cone_beam():
+    A = wrap(cone_beam(32, 24, slices=8))
+    x = torch.tensor(picture(32)).float().expand(8, -1, -1).cuda()
+    assert distance(tv(A, A(x), 0.01 * A.gain**2).image, x) < 0.15
 
 
 def test_a_problem_beyond_the_gpus_memory_is_refused_with_its_need():

@@ -23,9 +23,9 @@ _POWER_STEPS = 30
 
 def as_tensor(values: Any) -> Tensor:
     """A tensor of float64 if `values` has double precision, else of float32."""
+    if isinstance(values, LinearSpaceElement):
+        values = values.asarray()  # a tensor, perhaps on a GPU, if the space is torch's
     if not isinstance(values, Tensor):
-        if isinstance(values, LinearSpaceElement):
-            values = values.asarray()
         with blame("Expected an array of numbers", "Pass a NumPy array or a torch tensor."):
             array = np.asarray(values)
             values = torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
