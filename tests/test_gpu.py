@@ -142,6 +142,7 @@ def test_the_sparse_solvers(solver, setting):
 def test_astras_cuda_projector_is_near_the_cpus(build):
     ray = build((48, 64), 20, pixel_size=0.5, axis_bin=38.0)
     A, gpu = wrap(ray), LinearMap(ray, cuda_product(ray), "astra")
+    assert ray.impl == "astra_cuda"
     truth, b, sigma = scan(A, 3)
     assert distance(gpu(truth.cuda()).cpu(), A(truth)) < 0.02
     assert distance(gpu.T(b.cuda()).cpu(), A.T(b)) < 0.05
@@ -215,6 +216,14 @@ def test_a_training_step_has_the_cpus_gradient_and_keeps_images_on_the_gpu(name,
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert any(event.get("cat") == "kernel" for event in events)
     assert all(event["args"]["bytes"] <= 8 for event in events if "DtoH" in event["name"])
+
+
+def test_a_measured_cone_beam(tmp_path):
+    rod = np.stack([sinogram(np.arange(30) * 12, 64, source=8, shift=2)] * 6, 1)
+    np.save(tmp_path / "rod.npy", noisy(rod))
+    lengths = {"source_distance": 8, "detector_distance": 0, "bin_size": 1 / 32}
+    result = reconstruct_scan(tmp_path / "rod.npy", cone_beam=True, size=32, arc_deg=360, **lengths)
+    assert distance(result.image[1].cpu(), picture(32)) < 0.1
 
 
 def test_tv_on_a_cone_beam():

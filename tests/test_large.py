@@ -1,6 +1,5 @@
 """Beyond the matrix budget, with an inexact backprojector, and in 3D."""
 
-import astra
 import numpy as np
 import odl
 import pytest
@@ -157,15 +156,14 @@ def test_the_command_line_of_a_cone_beam(tmp_path, monkeypatch):
     values = sinogram(np.arange(30) * 12, 64, source=8, shift=2)
     np.save(tmp_path / "scan.npy", noisy(np.stack([values] * 6, 1)))
     options = {"arc_deg": 360, "source_distance": 8, "detector_distance": 0, "bin_size": 1 / 32}
-    if not astra.use_cuda():
-        flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-        command = ["reconstruct", str(tmp_path / "scan.npy"), "--out", str(tmp_path / "x.npy")]
-        assert "needs a GPU" in failure(*command, *flags, "--cone-beam")
-        monkeypatch.setattr("drip_odl.tomography.reconstruction.require_astra_cuda", print)
-        monkeypatch.setattr(
-            "drip_odl.tomography.volume.cone_beam",
-            lambda *a, slices, detector_rows, **k: odl.DiagonalOperator(fan_beam(*a, **k), slices),
-        )
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    command = ["reconstruct", str(tmp_path / "scan.npy"), "--out", str(tmp_path / "x.npy")]
+    assert "needs a GPU" in failure(*command, *flags, "--cone-beam")
+    monkeypatch.setattr("drip_odl.tomography.reconstruction.require_astra_cuda", print)
+    monkeypatch.setattr(
+        "drip_odl.tomography.volume.cone_beam",
+        lambda *a, slices, detector_rows, **k: odl.DiagonalOperator(fan_beam(*a, **k), slices),
+    )
     result = reconstruct_scan(tmp_path / "scan.npy", cone_beam=True, size=32, **options)
     assert result.image.shape == (3, 32, 32) and distance(result.image[1], picture(32)) < 0.1
 

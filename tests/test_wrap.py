@@ -204,4 +204,4 @@ def test_wrong_shapes_are_named():
 
 
 def test_the_back_end_follows_the_hardware():
-    assert limited_angle(12, 4).impl == ("astra_cuda" if astra.use_cuda() else "astra_cpu")
+    assert limited_angle(12, 4).impl == "astra_cpu"
