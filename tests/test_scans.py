@@ -68,6 +68,13 @@ def test_each_method_gives_attenuation_centred_on_the_axis(method, most):
     assert distance(result.measured_part + result.prior_part, result.image) < 1e-6
 
 
+def test_large_pixels_are_means_of_what_the_detector_resolves():
+    values = noisy(sinogram(HALF_TURN, 192))
+    coarse = solve(values, size=48)
+    binned = solve(values.reshape(60, 48, 4).mean(2), size=48)
+    assert coarse.fits.all() and error(coarse) < 0.7 * error(binned)
+
+
 def test_a_clean_scan_is_left_alone_and_its_residual_is_odls():
     result = solve(noisy(CLEAN))
     made, (row,) = result.report["corrections"], result.report["slices"]
@@ -159,6 +166,8 @@ def test_wide_drifting_stripes_leave_the_air_but_faint_objects_stay(random):
     assert distance(np.diff(found)[:, air[1:]], np.diff(stripes)[:, air[1:]]) < 0.4
     values = sinogram(np.arange(180), 256, body + tube + wire)
     assert abs(air_stripes(values + noise, 0.002)).max() < 0.002
+    grains = [(0.05, random.uniform(-0.65, 0.65, 2), (0.02, 0.02), 0) for _ in range(200)]
+    assert not air_stripes(sinogram(np.arange(16) * 11.25, 256, body + grains), 1e-5).any()
 
 
 @pytest.mark.parametrize("parts", [DRILLED, None], ids=["one material", "three"])
@@ -247,7 +256,7 @@ def test_the_command_writes_an_image_a_report_and_a_figure(stack, capsys, tmp_pa
 
 
 def test_an_interruption_keeps_the_finished_slices(stack, monkeypatch):
-    monkeypatch.setattr("drip_odl.memory.PIXELS_PER_PASS", 2 * 32**2)
+    monkeypatch.setattr("drip_odl.tomography.stack.samples_per_pass", lambda pixels, device: 2)
     main([*stack, "--out", "whole.npy"])
     write = volume_file.write_slices
 
@@ -268,10 +277,11 @@ def test_an_interruption_keeps_the_finished_slices(stack, monkeypatch):
 
 
 def test_fine_tuning_for_a_scan(stack, monkeypatch):
-    monkeypatch.setattr("drip_odl.tomography.lookalike._IMAGE_SHARE", 0.004)
+    monkeypatch.setattr("drip_odl.tomography.lookalike._IMAGE_SHARE", 0.002)
     main(["train", "--like", *stack[1:], "--epochs", "1", "--out", "mine"])
     trained = load("mine").trained
     assert trained["geometry"]["like"]["views"] == 20 and trained["init"] == "ct"
+    assert trained["drafts"]
     assert [entry["step"] for entry in trained["validations"]] == [0, 1, 2, 3]
     main([*stack, "--model", "mine", "--out", "x.npy", "--slices", "6"])
     assert distance(np.load("x.npy"), picture(32)) < 0.12
@@ -285,7 +295,14 @@ def test_a_shipped_model_is_small_and_is_what_its_preset_trains(name):
     assert f"--preset {name}" in (folder / f"{name}.md").read_text()
     preset = presets.PRESETS[name]
     assert model.trained["geometry"]["grid"] == preset.grid
+    assert model.trained.get("drafts", False) == ("drafts" in preset.conditions)
     assert json.loads(json.dumps(preset.settings)).items() <= model.settings.items()
+
+
+def test_the_ct_presets_finer_grids_measure_the_same_object():
+    for scanner in [each for each in presets.PRESETS["ct"].scanners() if each.fine][::3]:
+        truth, data = scanner.scan(torch.tensor(picture(scanner.side)).float()[None, None])
+        assert 5e-4 < distance(data, scanner.A(truth)) < 0.02
 
 
 def test_the_tooth(real_data):

@@ -1,11 +1,12 @@
 import itertools
+from dataclasses import replace
 
 import pytest
 import torch
 from drip_odl.operators import limited_angle
 from helpers import distance, scan
 
-from drip_odl import wrap
+from drip_odl import fit_data, wrap
 from drip_odl.images.dataset import ImageSets
 from drip_odl.images.metrics import psnr
 from drip_odl.images.phantoms import phantoms
@@ -53,6 +54,19 @@ def test_a_resumed_run_equals_an_unbroken_one(name, tmp_path):
     list(second.run())
     assert second.history.validations == whole.history.validations
     torch.testing.assert_close(second.state()[0], whole.state()[0], rtol=0, atol=0)
+
+
+def test_a_batch_with_drafts_starts_from_the_models_own_image():
+    examples, model = OneOperator(A, IMAGES), MODELS["guided"](rounds=2)
+    batch = examples.batch(torch.arange(3), torch.full((3,), 0.02))
+    passes = []
+    model.register_forward_hook(lambda _, given, found: passes.append((given[0], found.image)))
+    examples.loss(model, replace(batch, drafts=(1.0,)), Recipe(precision="float32"), 0.0)
+    (first, draft), (second, image) = passes
+    alpha = first.start_alpha
+    expected = fit_data(A, batch.data, first.in_user_units(draft), alpha).image
+    assert distance(second.in_user_units(second.start), expected) < 1e-3
+    assert image.requires_grad and not draft.requires_grad
 
 
 def test_a_budget_cut_to_what_is_spent_keeps_the_trained_weights():

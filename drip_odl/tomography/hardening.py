@@ -65,7 +65,7 @@ def _from_one_material(
     measured = level.data(values).values.ravel().astype(float)
     powers = measured[:, None] ** [1, 2, 3]
     for round_ in range(_ROUNDS):
-        image = pyramid.images(found.straightened(values), errors, levels=1)
+        image = pyramid.drafts(found.straightened(values), errors)
         fine = functional.interpolate(image, scale_factor=3, mode="bicubic")
         material = functional.avg_pool2d((fine > threshold_otsu(fine.cpu().numpy())).float(), 3)
         lengths = level.fast(material).flatten().double().cpu().numpy()

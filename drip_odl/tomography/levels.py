@@ -54,8 +54,10 @@ class Level:
 
     def resampled(self, images: Tensor, source: "Level") -> Tensor:
         """(slices, 1, rows, columns) from the grid of `source` on this one."""
+        if source.side == 2 * self.side:
+            images = functional.avg_pool2d(images, 2)
         images = functional.interpolate(
-            images, self.side, mode="bicubic", antialias=self.side < source.side
+            images, self.side, mode="bicubic", antialias=self.side < images.shape[-1]
         )
         if source.turn_deg == self.turn_deg and source.extent == self.extent:
             return images

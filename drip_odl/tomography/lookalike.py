@@ -22,7 +22,7 @@ from drip_odl.training.presets import MOST_RAYS, PRESETS, SMALL_SIDE
 from drip_odl.training.scanners import Scanner
 
 _LARGEST_SIDE = 128
-_IMAGE_SHARE = 0.3  # of a preset's phantoms: enough for minutes of training
+_IMAGE_SHARE = 0.15  # of a preset's phantoms: enough for minutes of training
 
 
 def examples_like(

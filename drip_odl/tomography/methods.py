@@ -39,10 +39,11 @@ def learned(
     aim = 0.98 * bound if calibration.misfit.geometry_agrees else bound + math.inf
     if last is not pyramid.output:
         prior = pyramid.output.resampled(prior, last)
-    elif (norms(A(prior) - data) <= aim).all():
-        return prior
-    else:
-        alpha = alpha.where(norms(A(prior) - data) > aim, 1e6 * A.norm**2)
+    if last.side >= pyramid.output.side:  # else the data has detail to add
+        beyond = norms(A(prior) - data) > aim
+        if not beyond.any():
+            return prior
+        alpha = alpha.where(beyond, 1e6 * A.norm**2)
 
     def solve(samples: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:
         image = fit(A, data[samples], prior[samples], alpha, LOOSE_TOLERANCE / 10)

@@ -24,6 +24,8 @@ from drip_odl.tomography.levels import Level, OwnLevel
 _LEAST_ERROR = 1e-3  # of the data; the projectors differ by as much
 _COARSEST = 96  # to twice as many pixels
 _FINEST = 0.75  # pixels smaller than this share of a bin add nothing
+_MOST_FINER_SIDE = 800  # up to here, a coarse output is the mean of a grid twice as fine
+_FIRST_PASSES = 2  # each fills in more of a missing wedge
 
 
 @dataclass(frozen=True)
@@ -59,15 +61,26 @@ class Pyramid:
             turn_deg = -geometry.turn_deg - float(geometry.angles_deg[[0, -1]].mean())
             known = {"views": grid["views"], "arc_deg": grid["most_arc_deg"], "turn_deg": turn_deg}
             return [replace(output, side=grid["size"], **known)]
-        finest = min(output.side, math.ceil(output.extent / (_FINEST * geometry.pitch)))
+        resolved = math.ceil(output.extent / (_FINEST * geometry.pitch))
+        halved = 2 * output.side <= min(resolved, _MOST_FINER_SIDE)
+        finest = 2 * output.side if halved else min(output.side, resolved)
         halvings = max(0, math.floor(math.log2(finest / _COARSEST)))
         sides = [round(finest / 2**k) for k in range(halvings, -1, -1)]
         return [output if side == output.side else replace(output, side=side) for side in sides]
 
-    def images(self, values: np.ndarray, errors: Errors, levels: int | None = None) -> Tensor:
-        """On the last of the first `levels` grids."""
+    def images(self, values: np.ndarray, errors: Errors) -> Tensor:
+        """On the finest grid."""
+        # A model that has not learned from its own drafts makes them worse.
+        repeats = _FIRST_PASSES - 1 if self.model.trained.get("drafts") else 0
+        return self._passes(self.levels[:1] * repeats + self.levels, values, errors)
+
+    def drafts(self, values: np.ndarray, errors: Errors) -> Tensor:
+        """From one pass on the coarsest grid."""
+        return self._passes(self.levels[:1], values, errors)
+
+    def _passes(self, levels: list[Level], values: np.ndarray, errors: Errors) -> Tensor:
         image, source = self._first_guess(values), self.levels[0]
-        for level in self.levels[:levels]:
+        for level in levels:
             scan = level.data(values)
             given = Measurements.of(level.fast, as_data(scan, self.device))
             sigma = errors.total(scan).to(given.data).maximum(_LEAST_ERROR * given.signal)

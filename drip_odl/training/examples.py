@@ -1,22 +1,22 @@
 """What a model learns from: images, and their simulated measurements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from drip_odl import team
 from drip_odl.fitting.data_fit import LOOSE_TOLERANCE
-from drip_odl.fitting.per_sample import select
 from drip_odl.fitting.preconditioners import preconditioner
 from drip_odl.images.dataset import ImageSets, evenly_spaced
 from drip_odl.images.metrics import psnr
 from drip_odl.images.simulate import augment, measure, with_spots
 from drip_odl.linear.linear_map import LinearMap
-from drip_odl.models.base import Model
+from drip_odl.models.base import Model, Prediction
 from drip_odl.models.learned import Learned
 from drip_odl.models.precision import network_precision
 from drip_odl.models.problem import Problem
@@ -33,11 +33,13 @@ class Batch:
     truth: Tensor
     data: Tensor
     sigma: Tensor
-    coarse: Tensor | None = None  # as a coarser reconstruction would give; zero for none
+    drafts: tuple[float, ...] = ()
+    """Passes before the one that is scored. Each hands its image on, coarser by this factor."""
 
     def part(self, samples: slice) -> "Batch":
-        tensors = (self.truth[samples], self.data[samples], self.sigma[samples])
-        return Batch(self.A, *tensors, select(self.coarse, samples))
+        return Batch(
+            self.A, self.truth[samples], self.data[samples], self.sigma[samples], self.drafts
+        )
 
 
 class Examples(ABC):
@@ -70,6 +72,8 @@ class Examples(ABC):
 
 class ImageExamples(Examples):
     images: ImageSets
+    drafts: Sequence[tuple[float, ...]] = ((),)
+    """Each batch gets one of these as its `Batch.drafts`."""
 
     @property
     def count(self) -> int:
@@ -78,13 +82,21 @@ class ImageExamples(Examples):
     def loss(self, network: nn.Module, batch: Batch, recipe: Recipe, progress: float) -> Tensor:
         model = getattr(network, "module", network)
         assert isinstance(model, Model)
-        problem = Problem.of(
-            batch.A, batch.data, batch.sigma, model.colours, LOOSE_TOLERANCE, coarse=batch.coarse
-        )
-        with network_precision(
-            batch.data.device, {"bfloat16": True, "float32": False}.get(recipe.precision)
-        ):
-            prediction = network(problem, progress)
+        bfloat16 = {"bfloat16": True, "float32": False}.get(recipe.precision)
+
+        def predict(network: nn.Module, draft: Tensor | None) -> tuple[Problem, Prediction]:
+            problem = Problem.of(
+                batch.A, batch.data, batch.sigma, model.colours, LOOSE_TOLERANCE, coarse=draft
+            )
+            with network_precision(batch.data.device, bfloat16):
+                return problem, network(problem, progress)
+
+        draft = None
+        for factor in batch.drafts:
+            with torch.no_grad():
+                problem, prediction = predict(model, draft)
+                draft = _coarser(problem.in_user_units(prediction.image), factor)
+        problem, prediction = predict(network, draft)
         if team.size() > 1:  # each process has seen the noise of its own share only
             least, most = team.greatest(-float(model.noise_range[0]), float(model.noise_range[1]))
             model.noise_range = model.noise_range.new_tensor([-least, most])
@@ -119,6 +131,11 @@ class ImageExamples(Examples):
         train, data = self.images.train, self.probe()
         mean = sum(float(part.float().sum()) for part in train.split(256)) / train.numel()
         return [len(train), train[0].numel(), mean, data.numel(), float(data.norm())]
+
+
+def _coarser(images: Tensor, factor: float) -> Tensor:
+    small = functional.interpolate(images, scale_factor=1 / factor, mode="area")
+    return functional.interpolate(small, images.shape[-2:], mode="bicubic")
 
 
 def validation_levels(noise_percent: tuple[float, float], count: int) -> Tensor:

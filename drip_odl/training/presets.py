@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,10 @@ from drip_odl.operators import fan_beam, limited_angle
 from drip_odl.training.scanners import ManyScanners, Scanner, turned, zoomed
 
 _CT_SCANNERS = 36
-_CT_SIDE = 128
+_CT_SIDE = 192
+_MOST_FINE_VIEWS = 120  # beyond, the finer grid's projection slows a step down
+# Half of the batches start from the model's own image, as a scan's later passes and grids do.
+_CT_DRAFTS = ((), (), (), (), (1.0,), (1.0, 1.0), (2.0,), (2.0,))
 MOST_RAYS = 3800  # beyond, the exact data fit takes longer than the networks
 SMALL_SIDE = 56  # for more rays, so that the fit can go through the pixels instead
 _DISC_SIDE = 96
@@ -55,13 +59,13 @@ def _phantom_sets(
 
 
 def _ct_images(data: Path | None, share: float) -> ImageSets:
-    train, val = _phantom_sets(specimen, round(3000 * share), 48, _CT_SIDE)
+    train, val = _phantom_sets(specimen, round(6000 * share), 48, _CT_SIDE)
     train = train[train.flatten(1).amax(1) > 0]
     if data is None:
         return ImageSets(train, val, val[:0], "random specimens")
     own = load_images(data, (_CT_SIDE, _CT_SIDE))
     # However few the given images are, they make up about two fifths of the training.
-    repeats = max(1, round(2000 * share / len(own.train)))
+    repeats = max(1, round(4000 * share / len(own.train)))
     return ImageSets(
         torch.cat([train, *[own.train.half()] * repeats]),
         torch.cat([val, evenly_spaced(own.val, len(val)).half()]),
@@ -82,14 +86,14 @@ def _ct_scanners() -> list[Scanner]:
         start_deg = random.choice([0, random.uniform(0, 180)])
         angles = start_deg + np.linspace(0, arc_deg, views, endpoint=False)
         round_view = random.uniform() < 0.25
-        detector: dict[str, Any] = {"bins": math.ceil(1.04 * size)} if round_view else {}
+        beam: Callable[..., Any] = partial(limited_angle, views=angles)
         if random.uniform() < 0.35:
-            operator = fan_beam(
-                size, angles, source_distance=size * random.uniform(1.5, 6), **detector
-            )
-        else:
-            operator = limited_angle(size, angles, **detector)
-        scanners.append(Scanner(wrap(operator), round_view=round_view))
+            beam = partial(fan_beam, views=angles, source_distance=size * random.uniform(1.5, 6))
+        A = wrap(beam(size, bins=math.ceil(1.04 * size) if round_view else None))
+        fine = None
+        if 2 * size <= _CT_SIDE and views <= _MOST_FINE_VIEWS:
+            fine = wrap(beam(2 * size, pixel_size=0.5, bins=2 * A.range_shape[-1]))
+        scanners.append(Scanner(A, fine, round_view))
     return scanners
 
 
@@ -124,8 +128,8 @@ PRESETS = {
     "ct": Preset(
         _ct_images,
         _ct_scanners,
-        {"pose": zoomed, "flawed": 0.3, "systematic": (0.2, 0.95), "refining": 0.25},
-        {"rounds": 3, "widths": (16, 32, 64, 96), "blocks": (1, 2, 2, 1)},
+        {"pose": zoomed, "flawed": 0.3, "systematic": (0.2, 0.95), "drafts": _CT_DRAFTS},
+        {"rounds": 4, "widths": (16, 32, 64, 96), "blocks": (1, 2, 2, 1)},
     ),
     "htc2022": Preset(
         _disc_images,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -52,8 +52,7 @@ class ManyScanners(ImageExamples):
     """The share of samples that have systematic errors."""
     systematic: tuple[float, float]
     """The least and the most that those errors take of the root mean square error."""
-    refining: float = 0.0
-    """The share of samples that start from a coarser reconstruction."""
+    drafts: Sequence[tuple[float, ...]] = ((),)
 
     def __post_init__(self) -> None:
         for scanner in self.scanners:
@@ -65,19 +64,20 @@ class ManyScanners(ImageExamples):
 
     def batch(self, indices: Tensor, levels: Tensor) -> Batch:
         scanner = self.scanners[int(torch.randint(len(self.scanners), ()))]
-        return self._measured(scanner, self.images.train[indices].to(levels), levels, self.refining)
+        batch = self._measured(scanner, self.images.train[indices].to(levels), levels)
+        return replace(batch, drafts=self.drafts[int(torch.randint(len(self.drafts), ()))])
 
-    def _measured(self, scanner: Scanner, images: Tensor, levels: Tensor, refining: float) -> Batch:
+    def _measured(self, scanner: Scanner, images: Tensor, levels: Tensor) -> Batch:
         truth, clean = scanner.scan(self.pose(images.float(), scanner.side))
         sigma = levels * norms(clean) / math.sqrt(clean[0].numel())
-        flawed, refined = (torch.rand(len(truth)).to(truth) < p for p in (self.flawed, refining))
+        flawed = torch.rand(len(truth)).to(truth) < self.flawed
         share = torch.empty(len(truth)).uniform_(*self.systematic)
         white = torch.randn(clean.shape).to(clean)
         noise = flawed_noise(clean, share).where(spread(flawed, clean), white)
+        grid_error = norms(scanner.A(truth) - clean) / math.sqrt(clean[0].numel())
         # On a real scan the size of the errors is itself an estimate.
-        told = sigma * (0.25 * flawed * torch.randn(len(truth)).to(truth)).exp()
-        coarse = _coarser(truth) * spread(refined, truth) if refined.any() else None
-        return Batch(scanner.A, truth, clean + spread(sigma, clean) * noise, told, coarse)
+        told = sigma.hypot(grid_error) * (0.25 * flawed * torch.randn(len(truth)).to(truth)).exp()
+        return Batch(scanner.A, truth, clean + spread(sigma, clean) * noise, told)
 
     def validation(
         self, noise_percent: tuple[float, float], device: torch.device
@@ -88,7 +88,7 @@ class ManyScanners(ImageExamples):
             some = slice(index, None, len(self.scanners))
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(index)
-                batch = self._measured(scanner, images[some], levels[some], 0)
+                batch = self._measured(scanner, images[some], levels[some])
             yield batch
 
     def probe(self) -> Tensor:
@@ -96,14 +96,6 @@ class ManyScanners(ImageExamples):
             scanner.A(torch.ones(scanner.A.domain_shape)).flatten() for scanner in self.scanners
         ]
         return torch.cat(data)
-
-
-def _coarser(truth: Tensor) -> Tensor:
-    side = truth.shape[-1]
-    fewer = round(side / float(torch.empty(()).uniform_(2, 4.5)))
-    small = functional.interpolate(truth, fewer, mode="area")
-    error = torch.randn(small.shape) * 0.06 * torch.rand(len(small), 1, 1, 1).square()
-    return functional.interpolate(small * (1 + error.to(small)), side, mode="bicubic")
 
 
 def zoomed(images: Tensor, side: int) -> Tensor:

@@ -14,6 +14,7 @@ from drip_odl.operators import fan_beam, limited_angle
 from PIL import Image, ImageDraw, ImageFont
 from skimage.filters import threshold_otsu
 from torch import Tensor
+from torch.nn import functional
 
 from benchmarks.commands import command_cost
 from benchmarks.timing import Row, data_folder
@@ -87,17 +88,23 @@ def tooth_rows(size: int) -> Iterator[Row]:
     axis = torch.arange(size) - (size - 1) / 2
     seen = torch.hypot(axis, axis[:, None]) < 290 / 640 * size
 
-    def score(**options: Any) -> float:
-        image = reconstruct_scan(path, slices=1, size=size, **options).image
+    def score(finer: int = 1, **options: Any) -> float:
+        image = reconstruct_scan(path, slices=1, size=finer * size, **options).image
+        image = functional.avg_pool2d(image, finer)
         return float(psnr(image[:, seen], reference[:, seen], float(reference.max())))
+
+    def tuned(finer: int, cut: dict[str, Any]) -> float:
+        variation = cache(lambda weight: score(finer, method="tv", tv_weight=weight, **cut))
+        return variation(best_value(variation, 0.1))
 
     yield Row(f"The whole tooth scan at {size}², against its FBP", f"{score():.2f} dB")
     for name, cut in {"120°": {"keep_arc_deg": 120}, "30 views": {"keep_views": 30}}.items():
-        variation = cache(lambda weight, cut=cut: score(method="tv", tv_weight=weight, **cut))
-        weight = best_value(variation, 0.1)
-        ours, theirs = score(**cut), variation(weight)
-        found = f"{ours:.2f} dB against {theirs:.2f} at weight {weight:.2g}: {ours - theirs:+.2f}"
-        yield Row(f"Tooth at {size}², cut to {name}, over TV", found, "2 dB", ours - theirs >= 2)
+        ours = score(**cut)
+        for finer in (1, 2) if 2 * size <= 640 else (1,):  # the model uses the finer grid too
+            theirs = tuned(finer, cut)
+            what = f"Tooth at {size}², cut to {name}, over TV from {finer * size}²"
+            found = f"{ours:.2f} dB against {theirs:.2f}: {ours - theirs:+.2f}"
+            yield Row(what, found, "2 dB", ours - theirs >= 2)
 
 
 def chest_rows() -> Iterator[Row]:
