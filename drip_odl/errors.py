@@ -15,7 +15,7 @@ def blame(what: str, remedy: str) -> Iterator[None]:
     """Report any failure of a user's file or code, or of its decoder, as an `InputError`."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:
         detail = next(iter(str(error).splitlines()), "").rstrip(".")[:200]

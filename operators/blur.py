@@ -51,7 +51,7 @@ class Convolution(odl.Operator):
         return self.apply_batch(torch.tensor(x.data)[None])[0].contiguous().numpy()
 
     @property
-    def adjoint(self) -> "Convolution":
+    def adjoint(self) -> Convolution:
         flipped = copy.copy(self)
         flipped.spectrum, flipped._converted = self.spectrum.conj().resolve_conj(), {}
         return flipped

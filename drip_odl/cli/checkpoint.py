@@ -25,7 +25,7 @@ class Checkpoint:
     record: dict[str, Any]
 
     @classmethod
-    def read(cls, path: Path) -> "Checkpoint":
+    def read(cls, path: Path) -> Checkpoint:
         return cls(*tensor_file.read(path, "checkpoint"))
 
     def options(self, typed: Train) -> Train:

@@ -40,7 +40,7 @@ class _Files:
     figure: Path
 
     @classmethod
-    def named(cls, out: Path, tag: str = "") -> "_Files":
+    def named(cls, out: Path, tag: str = "") -> _Files:
         return cls(*(out.with_name(out.stem + tag + end) for end in (out.suffix, ".json", ".png")))
 
     def __iter__(self) -> Any:

@@ -46,14 +46,14 @@ class DataTerm:
         strong = (size >= size.mean(1, keepdim=True)) & (scale > 0)
         return or_one(scale.where(strong, torch.nan).nanmedian(dim=1).values)
 
-    def in_units(self, scale: Tensor, data: Tensor) -> "DataTerm":
+    def in_units(self, scale: Tensor, data: Tensor) -> DataTerm:
         """With the scale and the data each divided by a number per sample."""
         return DataTerm(
             None if self.scale is None else (self.scale / spread(scale, self.scale)).float(),
             None if self.threshold is None else (self.threshold / (scale * data)).float(),
         )
 
-    def select(self, samples: Tensor | slice) -> "DataTerm":
+    def select(self, samples: Tensor | slice) -> DataTerm:
         return DataTerm(select(self.scale, samples), select(self.threshold, samples))
 
 

@@ -30,9 +30,7 @@ class Measurements:
     term: DataTerm = SQUARES
 
     @classmethod
-    def of(
-        cls, operator: Any, values: Any, weights: Any = None, mask: Any = None
-    ) -> "Measurements":
+    def of(cls, operator: Any, values: Any, weights: Any = None, mask: Any = None) -> Measurements:
         A = wrap(operator)
         data = A.T.domain_tensor(values, "The data")
         leading = tuple(data.shape[: data.ndim - len(A.range_shape)])
@@ -56,17 +54,17 @@ class Measurements:
             raise InputError("The mask and the weights leave a sample no measurement. Keep some.")
         return given
 
-    def select(self, samples: Tensor | slice) -> "Measurements":
+    def select(self, samples: Tensor | slice) -> Measurements:
         data = self.data[samples]
         return Measurements(self.A, data, tuple(data.shape[:2]), self.term.select(samples))
 
-    def without(self, entries: Tensor) -> "Measurements":
+    def without(self, entries: Tensor) -> Measurements:
         if not entries.any():
             return self
         term = replace(self.term, scale=self.term.scaled((~entries).to(self.data)))
         return replace(self, data=term.measured(self.data), term=term)
 
-    def with_threshold(self, threshold: Tensor) -> "Measurements":
+    def with_threshold(self, threshold: Tensor) -> Measurements:
         return replace(self, term=replace(self.term, threshold=threshold))
 
     @property

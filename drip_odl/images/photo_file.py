@@ -34,7 +34,7 @@ class Photo:
     profile: bytes | None
 
     @classmethod
-    def read(cls, path: Path) -> "Photo":
+    def read(cls, path: Path) -> Photo:
         stack = read_stack(path) if path.is_file() else None
         if stack is None or len(stack.values) != 1 or stack.window or stack.values.shape[-1] > 4:
             raise InputError(f"{path} is not a photograph. Give one PNG, JPEG, BMP or TIFF image.")

@@ -25,7 +25,7 @@ class BatchedOperator(odl.Operator):
         return self.product.forward(samples.flatten(1)).reshape(self.range.shape).contiguous()
 
     @functools.cached_property
-    def adjoint(self) -> "BatchedOperator":
+    def adjoint(self) -> BatchedOperator:
         adjoint = BatchedOperator(self.product.T, self.range, self.domain)
         adjoint.__dict__["adjoint"] = self
         return adjoint

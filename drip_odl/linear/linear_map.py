@@ -67,12 +67,12 @@ class LinearMap:
         return result.reshape(*leading, *self.range_shape)
 
     @functools.cached_property
-    def T(self) -> "LinearMap":
+    def T(self) -> LinearMap:
         transpose = LinearMap(self.operator, self._product.T, self.projector, not self._transposed)
         transpose.__dict__["T"] = self
         return transpose
 
-    def with_product(self, product: Product) -> "LinearMap":
+    def with_product(self, product: Product) -> LinearMap:
         """Another map between the same spaces."""
         other = LinearMap(self.operator, product, self.projector, self._transposed)
         other.__dict__["_large_rays"] = []
@@ -116,7 +116,7 @@ class LinearMap:
         return any(map(beyond_budget, self._large_rays))
 
     @functools.cached_property
-    def stand_in(self) -> "LinearMap | None":
+    def stand_in(self) -> LinearMap | None:
         """For a large ray transform, a map with nearly its values that costs far less."""
         if self._large_rays and all(map(folding_within_budget, self._large_rays)):
             return wrap(self, "folded")

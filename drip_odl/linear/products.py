@@ -25,7 +25,7 @@ class Product:
     transpose: RowMap
 
     @property
-    def T(self) -> "Product":
+    def T(self) -> Product:
         return Product(self.transpose, self.forward)
 
 

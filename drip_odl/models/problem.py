@@ -48,7 +48,7 @@ class Problem:
         tolerance: float = TOLERANCE,
         term: DataTerm = SQUARES,
         coarse: Tensor | None = None,
-    ) -> "Problem":
+    ) -> Problem:
         if len(A.domain_shape) < 2 or min(A.domain_shape[-2:]) < MIN_SIDE:
             raise InputError(
                 f"The models need images of at least {MIN_SIDE} × {MIN_SIDE} pixels, but the "
@@ -103,7 +103,7 @@ class Problem:
     def misfit(self, planes: Tensor) -> Tensor:
         return self.term.misfit(self.A(self.images(planes)) - self.data)
 
-    def select(self, samples: Tensor) -> "Problem":
+    def select(self, samples: Tensor) -> Problem:
         return replace(
             self,
             data=self.data[samples],

@@ -26,12 +26,12 @@ class Request:
     tolerance: float = TOLERANCE
     split: bool = False  # whether to find the measured part
 
-    def select(self, samples: slice) -> "Request":
+    def select(self, samples: slice) -> Request:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         tensors = {name: value for name, value in values.items() if isinstance(value, Tensor)}
         return replace(self, **{name: select(value, samples) for name, value in tensors.items()})  # type: ignore[arg-type]
 
-    def in_model_units(self, problem: Problem, copies: int) -> "Request":
+    def in_model_units(self, problem: Problem, copies: int) -> Request:
         """For a problem that holds each of the user's channels `copies` times."""
 
         def planes(images: Tensor | None) -> Tensor | None:

@@ -36,9 +36,7 @@ class Trial:
     sigma: Tensor
 
     @classmethod
-    def of(
-        cls, A: LinearMap, sparsity: int, count: int, level: float, seed: int = _TEST
-    ) -> "Trial":
+    def of(cls, A: LinearMap, sparsity: int, count: int, level: float, seed: int = _TEST) -> Trial:
         generator = torch.Generator().manual_seed(seed)
         truth = sparse_signals(torch.full((count,), sparsity), A.domain_size, generator)
         return cls(A, truth, *measure(A, truth, level, generator))
@@ -57,7 +55,7 @@ class Trial:
         )
         return float((weakest > strongest).double().mean())
 
-    def whitened(self) -> tuple["Trial", Tensor]:
+    def whitened(self) -> tuple[Trial, Tensor]:
         """With orthonormal rows, then columns of norm 1; and the factors back to the signal."""
         left, strengths, right = torch.linalg.svd(dictionary_of(self.A), full_matrices=False)
         kept = strengths > 1e-7 * strengths[0]

@@ -22,7 +22,7 @@ class Frames:
     chosen: np.ndarray | None = None  # of the stored views
 
     @classmethod
-    def of(cls, name: str, opener: Opener) -> "Frames":
+    def of(cls, name: str, opener: Opener) -> Frames:
         """In the layout that detectors write: views, slices, bins."""
         with (
             blame(f"{name} cannot be read", "It may be cut short: copy it again."),
@@ -40,7 +40,7 @@ class Frames:
         layout = dict(zip(axes, names, strict=True))
         return cls(name, opener, shape, tuple(layout.get(a, "") for a in range(len(shape))))
 
-    def with_layout(self, layout: tuple[str, ...]) -> "Frames":
+    def with_layout(self, layout: tuple[str, ...]) -> Frames:
         return replace(self, layout=layout)
 
     def length(self, axis: str) -> int:

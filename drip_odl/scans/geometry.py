@@ -69,12 +69,12 @@ class Sinograms:
     values: np.ndarray  # (slices, views, bins), with the angles ascending
     averaged: float = 1.0  # the measurements behind each value
 
-    def for_pixels(self, pixel_size: float, size: int) -> "Sinograms":
+    def for_pixels(self, pixel_size: float, size: int) -> Sinograms:
         """Without the bins and views that pixels of this size cannot tell apart."""
         step_deg = math.degrees(_SMEAR / (size / 2))
         return self.with_pitch(pixel_size).with_views(step_deg)
 
-    def with_pitch(self, pitch: float) -> "Sinograms":
+    def with_pitch(self, pitch: float) -> Sinograms:
         old = self.geometry
         bins = max(2, round(old.width / pitch))
         if bins > 0.8 * old.bins:
@@ -89,7 +89,7 @@ class Sinograms:
         geometry = replace(old, bins=bins, bin_size=old.bin_size * ratio, axis_bin=axis_bin)
         return Sinograms(geometry, values, self.averaged * ratio)
 
-    def with_views(self, step_deg: float) -> "Sinograms":
+    def with_views(self, step_deg: float) -> Sinograms:
         """Views within one step become their mean, as do repeated ones."""
         angles, firsts = self.geometry.angles_deg, [0]
         for view, angle in enumerate(angles):
@@ -100,7 +100,7 @@ class Sinograms:
         geometry = replace(self.geometry, angles_deg=np.add.reduceat(angles, firsts) / counts)
         return Sinograms(geometry, values, self.averaged / np.mean(1 / counts))
 
-    def within(self, diameter: float) -> "Sinograms":
+    def within(self, diameter: float) -> Sinograms:
         """On a detector that just covers this circle: cut, or continued with zeros."""
         old = self.geometry
         half = diameter / 2 / old.pitch
@@ -110,17 +110,17 @@ class Sinograms:
         geometry = replace(old, bins=end - first, axis_bin=old.axis_bin - first)
         return replace(self, geometry=geometry, values=values)
 
-    def middle(self, arc_deg: float) -> "Sinograms":
+    def middle(self, arc_deg: float) -> Sinograms:
         angles = self.geometry.angles_deg
         return self._of_views(np.abs(angles - angles[[0, -1]].mean()) <= arc_deg / 2 + 1e-3)
 
-    def _of_views(self, kept: np.ndarray) -> "Sinograms":
+    def _of_views(self, kept: np.ndarray) -> Sinograms:
         geometry = replace(self.geometry, angles_deg=self.geometry.angles_deg[kept])
         return replace(self, geometry=geometry, values=self.values[:, kept])
 
-    def thinned(self, views: int) -> "Sinograms":
+    def thinned(self, views: int) -> Sinograms:
         last = len(self.geometry.angles_deg) - 1
         return self._of_views(np.unique(np.linspace(0, last, views).round().astype(int)))
 
-    def with_axis(self, axis_bin: float) -> "Sinograms":
+    def with_axis(self, axis_bin: float) -> Sinograms:
         return replace(self, geometry=replace(self.geometry, axis_bin=axis_bin))

@@ -76,7 +76,7 @@ def chosen_slices(scan: Scan, slices: int | slice | str | None) -> range:
             parts = [int(part) if part.strip() else None for part in slices.split(":")]
             slices = slice(*parts) if len(parts) > 1 else int(slices)
         chosen = range(scan.slices)[slice(None) if slices is None else slices]
-    except (ValueError, TypeError, IndexError):
+    except ValueError, TypeError, IndexError:
         chosen = range(0)
     chosen = chosen if isinstance(chosen, range) else range(chosen, chosen + 1)
     if not chosen or chosen.step < 0:

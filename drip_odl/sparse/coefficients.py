@@ -24,7 +24,7 @@ class Coefficients:
     count: int  # of groups
 
     @classmethod
-    def of(cls, A: LinearMap, basis: str | None, groups: Any) -> "Coefficients":
+    def of(cls, A: LinearMap, basis: str | None, groups: Any) -> Coefficients:
         transform = _IDENTITY if basis is None else wavelet_transform(basis, A.domain_shape)
         parts = 2 if is_complex(A.operator.domain) else 1  # real and imaginary go together
         size = A.domain_size // parts

@@ -47,7 +47,7 @@ class _Rows:
     image_ahead: Tensor
     checked: Tensor  # x at the last check
 
-    def select(self, kept: Tensor) -> "_Rows":
+    def select(self, kept: Tensor) -> _Rows:
         return _Rows(*(getattr(self, field.name)[kept] for field in fields(self)))
 
 

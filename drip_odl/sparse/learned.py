@@ -39,7 +39,7 @@ class SparseModel(Learned):
         self.register_buffer("scale", torch.ones((), dtype=torch.float64))
 
     @classmethod
-    def of(cls, A: Any, **settings: Any) -> "SparseModel":
+    def of(cls, A: Any, **settings: Any) -> SparseModel:
         """An untrained model for this operator."""
         matrix, scale = dictionary_of(A := wrap(A)), norm_bound(A)
         model = cls((A.range_size, A.domain_size), **settings)

@@ -25,7 +25,7 @@ class SparseProblem:
     coefficients: Coefficients
 
     @classmethod
-    def of(cls, A: Any, b: Any, basis: str | None, groups: Any) -> "SparseProblem":
+    def of(cls, A: Any, b: Any, basis: str | None, groups: Any) -> SparseProblem:
         given = Measurements.of(A, b)
         return cls(given, Coefficients.of(given.A, basis, groups))
 

@@ -64,7 +64,7 @@ def _iterative_posterior(A: LinearMap, product: Product, probes: int) -> Posteri
         return variances.sqrt() * solved[0], solved[1:].square().mean(0)
 
     def posterior(*rows: Tensor) -> tuple[Tensor, Tensor]:
-        means, shares = zip(*map(one, *rows), strict=True)
+        means, shares = zip(*map(one, *rows, strict=True), strict=True)
         return torch.stack(means), torch.stack(shares)
 
     return posterior

@@ -52,7 +52,7 @@ class Level:
         small = A.range_size * self.side <= _MOST_TRACED_ENTRIES
         return approximately(A if small else wrap(A, "fourier"))
 
-    def resampled(self, images: Tensor, source: "Level") -> Tensor:
+    def resampled(self, images: Tensor, source: Level) -> Tensor:
         """(slices, 1, rows, columns) from the grid of `source` on this one."""
         if source.side == 2 * self.side:
             images = functional.avg_pool2d(images, 2)

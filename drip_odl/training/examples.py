@@ -36,7 +36,7 @@ class Batch:
     drafts: tuple[float, ...] = ()
     """Passes before the one that is scored. Each hands its image on, coarser by this factor."""
 
-    def part(self, samples: slice) -> "Batch":
+    def part(self, samples: slice) -> Batch:
         return Batch(
             self.A, self.truth[samples], self.data[samples], self.sigma[samples], self.drafts
         )

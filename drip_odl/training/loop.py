@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -21,7 +21,6 @@ from drip_odl.training.symmetry import Ties
 
 _VALIDATIONS = 6
 _MOST_OVERFLOWS = 20
-M = TypeVar("M", bound=Learned)
 
 
 @dataclass
@@ -35,7 +34,7 @@ class History:
         return max((entry["psnr"] for entry in self.validations), default=-math.inf)
 
 
-class Trainer(Generic[M]):
+class Trainer[M: Learned]:
     """Trains `model` in place. `state` and `restore` carry everything that a step depends on."""
 
     def __init__(self, model: M, examples: Examples, recipe: Recipe, device: str = "cpu") -> None:

@@ -47,7 +47,8 @@ def disc_rows() -> Iterator[Row]:
             scores[disc, start] = _correlation(result.image, truth)
             fitting += int(result.report["fits"])
         found = f"{scores.mean():.3f} {scores.mean(1).round(3)}, {fitting} of 16 fit"
-        yield Row(f"Discs ta–td at {arc_deg}°, MCC", found, f"{target}", scores.mean() >= target)
+        met = float(scores.mean()) >= target
+        yield Row(f"Discs ta–td at {arc_deg}°, MCC", found, f"{target}", met)
 
 
 def lettered_disc_rows() -> Iterator[Row]:
