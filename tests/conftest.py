@@ -6,6 +6,11 @@ import pytest
 import torch
 
 
+def pytest_configure():
+    """The workers, which start after this, would otherwise each take every core."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)

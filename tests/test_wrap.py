@@ -101,6 +101,7 @@ def test_the_projector_beyond_the_matrix_budget_equals_the_matrix(build, monkeyp
     monkeypatch.setattr(rays, "_ENTRIES_PER_PIECE", 1000)
     matrix = wrap(operator)
     monkeypatch.setattr(rays, "MATRIX_BUDGET_BYTES", 0)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)  # each takes some of the views
     projector = wrap(operator)
     x, y = torch.rand(3, 14, 19), torch.rand(3, *matrix.range_shape)
     assert distance(projector(x), matrix(x)) < 1e-5
