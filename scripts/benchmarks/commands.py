@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import subprocess
 import sys
 import tempfile
@@ -20,6 +19,10 @@ from benchmarks.timing import Row, best_seconds
 from drip_odl import InputError
 
 _SCRIPTS = Path(__file__).parents[1]
+# A child's peak memory starts at its parent's, so a small process stands between.
+_MEASURED = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def help_rows() -> Iterator[Row]:
@@ -65,11 +68,12 @@ def command_cost(what: str, most_seconds: float, *arguments: str | Path) -> Iter
 
 def _cost(what: str, most_seconds: float, *arguments: str | Path) -> Iterator[Row]:
     began = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen([sys.executable, *arguments]).pid, 0)
+    command = [sys.executable, "-c", _MEASURED, sys.executable, *arguments]
+    finished = subprocess.run(command, stdout=subprocess.PIPE)
     seconds = time.perf_counter() - began
-    if status:
+    if finished.returncode:
         sys.exit(f"{what} failed.")
-    gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+    gigabytes = int(finished.stdout.split()[-1]) / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
     target = f"{most_seconds} s" if math.isfinite(most_seconds) else ""
     yield Row(f"{what}, time", f"{seconds:.0f} s", target, seconds <= most_seconds)
     yield Row(f"{what}, peak memory", f"{gigabytes:.2f} GB", "4 GB", gigabytes < 4)

@@ -96,8 +96,10 @@ def _case_rows(
     theirs = {
         name: best_seconds(partial(normal, truth), repeats=1) for name, normal in others.items()
     }
-    fastest, ours = min(theirs, key=theirs.__getitem__), best_seconds(lambda: A.T(A(truth)))
     has_matrix = case.kind != "blur" and not A.traces_rays
+    if has_matrix and A.stand_in:  # its matrix waits for many projections, or one in float64
+        yield Row(f"{case}: building the matrix", f"{timed(partial(A, truth.double()))[0]:.1f} s")
+    fastest, ours = min(theirs, key=theirs.__getitem__), best_seconds(lambda: A.T(A(truth)))
     yield speed_up(f"{case}: A then Aᵀ, {fastest}", ours, theirs[fastest], 2 if has_matrix else 1)
     named = min(("ODL", "deepinv"), key=theirs.__getitem__)  # the GPU's target is against these
     if device == "cuda":
