@@ -97,8 +97,8 @@ def test_a_users_operator_file(kind):
     ("arguments", "message"),
     [
         (["--data", "nowhere"], "does not exist"),
-        (["--size", "100000"], "GB of memory"),
-        (["--views", "1000000000"], "GB of memory"),
+        (["--size", "100000"], "GB is free"),
+        (["--views", "1000000000"], "GB is free"),
         (["--size", "3"], "--size"),
         (["--views", "0"], "views"),
         (["--arc-deg", "nan"], "arc_deg"),

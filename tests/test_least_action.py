@@ -116,6 +116,15 @@ def test_hyper_resnet_shoots_along_the_stationary_equations():
         assert gradient.norm() < 1e-3 * gradients[-2].norm()
 
 
+def test_hyper_resnet_does_not_diverge_beyond_the_iterations_of_its_training():
+    A, model = wrap(limited_angle(16, 5)), arbitrary_model("hyper-resnet", 0.1)
+    _, b, sigma = scan(A, 4)
+    energies = [model.reconstruct(A, b, sigma, n, alpha=1.0).energy for n in (4, 5, 8, 100)]
+    assert all((later <= earlier).all() for earlier, later in pairwise(energies))
+    model.iterations = 16  # as in the paper
+    assert (model.reconstruct(A, b, sigma, alpha=1.0).energy > 10 * energies[0]).all()
+
+
 def test_the_two_unknown_example_of_the_paper():
     A = odl.MatrixOperator([[1.0, 1.0]])
     E = odl.MatrixOperator([[1.0, 1.0], [1.0, -1.0]])

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import odl
@@ -54,17 +55,18 @@ def prepare(
     elif blur:
         raise InputError("A blur takes no --views, --arc-deg or --operator. Leave one side out.")
     given = _given(geometry)
+    must_fit = partial(_require_memory, batch_size, options.test_images, device)
     values: dict[str, Any] = _DEFAULTS | given
     asked = (geometry.size * 2)[:2] if geometry.size else None
     if asked:
         rays = values["views"] * math.hypot(*asked)
-        _require_memory(math.prod(asked), rays, batch_size, options.test_images)
+        must_fit(math.prod(asked), rays)
     if blur:
         space = image_space(values["size"])
         operator = Convolution(space, kernel_of(blur, space.shape), periodic=True)
         title, record = blur_title(blur), {"size": values["size"], **blur}
     elif geometry.operator is None:
-        _require_memory(0, values["views"] * _DEFAULTS["size"], batch_size, options.test_images)
+        must_fit(0, values["views"] * _DEFAULTS["size"])
         operator = limited_angle(**values)
         title, record = f"{values['views']} views over {values['arc_deg']:g}°", values
     else:
@@ -72,8 +74,7 @@ def prepare(
         title, record = geometry.operator.name, given | {"operator": geometry.operator.name}
 
     if isinstance(operator, odl.Operator):
-        sizes = real_size(operator.domain), real_size(operator.range)
-        _require_memory(*sizes, batch_size, options.test_images)
+        must_fit(real_size(operator.domain), real_size(operator.range))
         if is_complex(operator.domain):  # training images are real
             operator = operator * odl.ComplexEmbedding(operator.domain.real_space)
     A = wrap(operator)
@@ -102,11 +103,10 @@ def _given(geometry: Geometry) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _require_memory(pixels: float, measurements: float, batch_size: int, test_images: int) -> None:
+def _require_memory(
+    batch_size: int, test_images: int, device: str, pixels: float, measurements: float
+) -> None:
     training = _BYTES_PER_TRAINING_PIXEL * batch_size * pixels
     testing = 4 * _COPIES_PER_TEST_IMAGE * test_images * (pixels + measurements)
-    require_memory(
-        max(training, testing),
-        "A problem of this size",
-        "Lower --size, --views, --batch-size or --test-images.",
-    )
+    remedy = "Lower --size, --views, --batch-size or --test-images."
+    require_memory(max(training, testing), "A problem of this size", remedy, device)

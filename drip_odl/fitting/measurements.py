@@ -18,7 +18,7 @@ TOO_LARGE = "Use a smaller image, or fewer samples at once."
 
 
 def check_finite(values: Tensor, name: str) -> None:
-    if not (values.sum().isfinite() or values.isfinite().all()):  # the sum is quicker
+    if not (math.isfinite(values.detach().sum()) or values.isfinite().all()):  # the sum is quicker
         raise InputError(f"{name} holds NaN or infinity. Replace those entries, or mask them.")
 
 
@@ -50,7 +50,7 @@ class Measurements:
             term = DataTerm(_scale(data, weights, mask).reshape(shape))
         given = cls(A, term.measured(data.reshape(shape)), leading, term)
         check_finite(given.data, "The data")
-        if not given.count.all():
+        if term.scale is not None and not given.count.all():
             raise InputError("The mask and the weights leave a sample no measurement. Keep some.")
         return given
 
@@ -105,9 +105,10 @@ class Measurements:
             raise InputError(
                 f"{name} has {len(values)} values. Give one, or one per sample ({len(self.data)})."
             )
-        if not (values.isfinite() & (values >= 0 if allow_zero else values > 0)).all():
-            least = "zero or more" if allow_zero else "above zero"
-            raise InputError(f"{name} must be finite and {least}, not {values.min().item():.4g}.")
+        for number in values.tolist():
+            if not (0 < number < math.inf or (allow_zero and number == 0)):
+                least = "zero or more" if allow_zero else "above zero"
+                raise InputError(f"{name} must be finite and {least}, not {number:.4g}.")
         return values.expand(len(self.data))
 
     def residual(self, images: Tensor) -> Tensor:

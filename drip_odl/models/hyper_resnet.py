@@ -73,12 +73,21 @@ class HyperResNet(DripModel):
 
     def path(self, action: LeastAction, iterations: int, start: Tensor | None = None) -> Path:
         path = [action.origin if start is None else start]
-        for _ in range(iterations):
-            path = [action.origin, self._first_step(action, path[-1])]
-            for layer in range(len(self.layers) - 1):
-                path.append(self._next(action, layer, *path[-2:]))
-            path = [*path[1:], self.embedding.fit(action.problem, path[-1], action.alpha)]
+        for _ in range(min(iterations, self.iterations)):
+            path = self._shot(action, path[-1])
+        # Beyond the count of its training, shooting diverges unless the energy holds it back.
+        for _ in range(iterations - self.iterations):
+            trial = self._shot(action, path[-1])
+            path, _, taken = action.lower_of(trial, path, action.energy(path))
+            if not taken.any():
+                break
         return path
+
+    def _shot(self, action: LeastAction, fitted: Tensor) -> Path:
+        path = [action.origin, self._first_step(action, fitted)]
+        for layer in range(len(self.layers) - 1):
+            path.append(self._next(action, layer, *path[-2:]))
+        return [*path[1:], self.embedding.fit(action.problem, path[-1], action.alpha)]
 
     def _next(self, action: LeastAction, layer: int, previous: Tensor, z: Tensor) -> Tensor:
         """Equation (17b): z_{ℓ+1} = 2z_ℓ − z_{ℓ−1} + ∇φ(z_ℓ)."""

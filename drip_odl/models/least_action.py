@@ -67,16 +67,21 @@ class LeastAction:
             trial = [*swept, self.embedding.fit(self.problem, swept[-1], self.alpha, guess)]
             age = age + 1
             if energy is not None:
-                trial_energy = self.energy(trial)
-                lower = trial_energy <= energy
-                keep = self.problem.per_plane(lower)
-                trial = [new.where(keep, old) for new, old in zip(trial, path, strict=True)]
-                energy, age = trial_energy.minimum(energy), age * lower
+                trial, energy, taken = self.lower_of(trial, path, energy)
+                age = age * taken
             # The fit is affine in z_N, so the extrapolated fit is the fit of the extrapolation.
             reach = self.problem.per_plane(1 + age / (age + 3))
             ahead = [old.lerp(new, reach) for new, old in zip(trial, path, strict=True)]
             path = trial
         return path
+
+    def lower_of(self, trial: Path, path: Path, energy: Tensor) -> tuple[Path, Tensor, Tensor]:
+        """Per sample: `trial`, unless it exceeds `path`'s `energy`; that energy; and if it won."""
+        trial_energy = self.energy(trial)
+        taken = trial_energy <= energy
+        keep = self.problem.per_plane(taken)
+        points = [new.where(keep, old) for new, old in zip(trial, path, strict=True)]
+        return points, trial_energy.where(taken, energy), taken
 
     def _sweep(self, path: Path, damping: Sequence[Tensor | int]) -> list[Tensor]:
         """Solve (T + c) Z⁺ = cZ − ∇φ(Z) + boundary values, by elimination and back substitution.

@@ -1,5 +1,6 @@
 """What the paper's figures measure."""
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from drip_odl.images.simulate import measure
 from drip_odl.linear.linear_map import LinearMap
 from drip_odl.models.base import Model
 from drip_odl.models.drip import DripModel
+from drip_odl.models.hyper_resnet import HyperResNet
 
 BASELINES = ("unet-prox", "resnet-prox", "neural-pgd")
 PAPERS_DRIP = ("la-net", "hyper-resnet")
@@ -99,4 +101,8 @@ def against_iterations(name: str, model: Model, A: LinearMap, test: Tensor) -> M
 
 def _iterates(model: Model, scan: _Scan, counts: Sequence[int | None]) -> list[Tensor]:
     """The last, for None, has the count of training."""
-    return [model.reconstruct(scan.A, *scan.measured, count).image for count in counts]
+    bare = copy.copy(model)
+    if isinstance(bare, HyperResNet):  # the paper has no guard against further iterations
+        bare.iterations = max(ITERATIONS)
+    usual = model.settings["iterations"]
+    return [bare.reconstruct(scan.A, *scan.measured, count or usual).image for count in counts]
