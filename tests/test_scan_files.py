@@ -77,7 +77,7 @@ def beamline(angle_axis=0):
         entry = group(file.create_group("visit/7"), "entry1", "NXentry")
         axes = np.roll(["time", ".", "."], angle_axis).astype("S")
         data = group(entry, "pco", "NXdata", signal="pictures", axes=axes)
-        data.attrs["stage_indices"] = angle_axis
+        data.attrs["stage_indices"] = angle_axis or "0,1"
         data["pictures"] = h5py.ExternalLink("frames.h5", "/deep/frames")
         data["gone"], entry["loop"] = h5py.SoftLink("/nowhere"), h5py.SoftLink("/visit")
         entry["log"] = h5py.ExternalLink("missing.h5", "/")
@@ -129,6 +129,25 @@ def test_nexus():
     with pytest.raises(InputError, match="--entry"):
         read_scan(nxtomo(("a", "b")))
     assert_read("scan.nxs", entry="b")
+
+
+def test_a_virtual_data_set_is_refused_if_a_part_is_missing():
+    Path("raw").mkdir()
+    layout = h5py.VirtualLayout(FRAMES.shape, FRAMES.dtype)
+    for part in range(2):
+        with h5py.File(f"raw/{part}.h5", "w") as file:
+            file["frames"] = FRAMES[part::2]
+            layout[part::2] = h5py.VirtualSource(f"{part}.h5", "frames", FRAMES[part::2].shape)
+    with h5py.File("raw/joined.h5", "w") as file:
+        file.create_virtual_dataset("deep/frames", layout)
+    with h5py.File(beamline(), "r+") as file:
+        data = file["visit/7/entry1/pco"]
+        del data["pictures"]
+        data["pictures"] = h5py.ExternalLink("raw/joined.h5", "/deep/frames")
+    assert_read("scan.nxs")
+    Path("raw/1.h5").unlink()
+    with pytest.raises(InputError, match=r"1\.h5, which is missing"):
+        read_scan("scan.nxs")
 
 
 @pytest.mark.parametrize("name", ["CtDataFull", "CtDataLimited"])

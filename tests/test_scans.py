@@ -80,7 +80,7 @@ def test_a_clean_scan_is_left_alone_and_its_residual_is_odls():
     made, (row,) = result.report["corrections"], result.report["slices"]
     assert not (made["beam_hardening"]["applied"] or made["wide_object"]["applied"])
     assert (row["stuck_pixels"], row["ring_offsets_rms"], made["axis"]["bin"]) == (0, 0, 47.5)
-    assert row["white_noise"] == pytest.approx(0.004, rel=0.3)
+    assert row["white_noise"] == pytest.approx(0.004, rel=0.35)  # with the finest detail
     ray = limited_angle(BINS, 60, pixel_size=2 / BINS, bins=BINS)
     residual = np.linalg.norm(ray(result.image[0].numpy()).data - noisy(CLEAN))
     assert result.fits.all() and float(result.residual) == pytest.approx(residual, rel=0.01)
@@ -136,9 +136,25 @@ def test_faulty_pixels_and_a_drifting_beam_do_not_reach_the_image(random):
     assert result.fits.all() and error(result) < 0.05
     with pytest.raises(InputError, match="--dead-pixels off"):
         solve(counts, counts=True, dead_pixels="off")
-    counts[:30] = np.nan
+    counts[:, 10:45] = np.nan
     with pytest.raises(InputError, match="NaN"):
         solve(counts, counts=True)
+
+
+def test_a_scan_that_was_cut_short_gives_the_image_of_its_other_views():
+    values = noisy(CLEAN)
+    values[45:] = 0
+    assert distance(solve(values).image, solve(values[:45], 135).image) < 1e-5
+    assert not solve(values, lost_views="keep").fits.any()
+
+
+@pytest.mark.parametrize("size", [96, 192])
+def test_the_last_fit_lets_no_noise_in(size, monkeypatch):
+    values = noisy(CLEAN, 0.1)
+    # A noise estimate that is a little too low puts the model's image just beyond the bound.
+    monkeypatch.setattr("drip_odl.scans.cleaning.white_noise", lambda _: np.full(6, 0.092))
+    result = solve(values, size=size)
+    assert result.fits.all() and error(result) < 0.12
 
 
 def test_rings_are_removed_but_a_centred_pipe_stays(random):

@@ -8,6 +8,7 @@ def corrections_made(report: dict[str, Any]) -> list[str]:
     counts = {
         "unusable values filled in": sum(row["unusable_values"] for row in rows),
         "stuck pixels filled in": sum(row["stuck_pixels"] for row in rows),
+        "zingers filled in": sum(row["zingers"] for row in rows),
     }
     found = [f"{count} {what}" for what, count in counts.items() if count]
     flags = {

@@ -3,6 +3,7 @@
 import numpy as np
 
 _AIR_BAND = 0.015  # of the strongest line integral
+_EVEN = 0.003  # a cylinder four times as wide as the detector rises by this much in a margin
 
 
 def edge_levels(values: np.ndarray) -> np.ndarray:
@@ -18,11 +19,12 @@ def air_level(sinogram: np.ndarray, noise: float) -> np.ndarray:
     level = np.median(lowest[lowest <= np.quantile(lowest, 0.25) + 0.03 * peak + 2 * noise])
     # Air runs in from an edge for as long as no view rises above that edge.
     band, found = max(4.5 * noise, _AIR_BAND * (peak - level)), []
+    even = _has_even_margins(sinogram, noise)
     for side, strip in ((sinogram, strips[0]), (sinogram[:, ::-1], strips[1])):
         flat = np.quantile(np.abs(side - strip[:, None]), 0.98, axis=0) < band
         width = int(0.8 * (np.argmin(flat) if not flat.all() else len(flat) // 2))
-        enough = width >= max(2, len(flat) // 100) and np.quantile(strip, 0.98) < 0.35 * peak
-        if enough or flat.all():
+        low = even or np.quantile(strip, 0.98) < 0.35 * peak
+        if (low and width >= max(2, len(flat) // 100)) or flat.all():
             found.append((side[:, :width].mean(1), width))
     views, bins = sinogram.shape
     if not found:
@@ -35,6 +37,16 @@ def air_level(sinogram: np.ndarray, noise: float) -> np.ndarray:
     first, last = found[0][1] / 2, bins - found[-1][1] / 2
     share = ((np.arange(bins) - first) / max(1, last - first)).clip(0, 1)
     return left[:, None] + (right - left)[:, None] * share
+
+
+def _has_even_margins(sinogram: np.ndarray, noise: float) -> bool:
+    """Air reads high where the flats had a longer exposure, but no wide object is as even."""
+    width = max(2, sinogram.shape[1] // 40)
+    margins = np.hstack([sinogram[:, : 2 * width], sinogram[:, -2 * width :]])
+    parts = np.array_split(margins, min(4, len(margins)))
+    levels = np.array([part.reshape(len(part), 4, width).mean((0, 2)) for part in parts])
+    chance = 6 * noise * (levels.size / margins.size) ** 0.5
+    return bool(np.ptp(levels) < min(_EVEN * levels.mean() + chance, _AIR_BAND * levels.mean()))
 
 
 def _beyond_noise(values: np.ndarray, variance: float) -> np.ndarray:

@@ -6,13 +6,18 @@ import numpy as np
 
 from drip_odl.errors import InputError
 from drip_odl.scans.air import air_level
-from drip_odl.scans.defects import filled, stuck_pixels, white_noise
+from drip_odl.scans.defects import (
+    MOST_UNUSABLE,
+    filled,
+    frozen_bands,
+    stuck_pixels,
+    white_noise,
+    zingers,
+)
 from drip_odl.scans.intensities import line_integrals
 from drip_odl.scans.options import Corrections
 from drip_odl.scans.rings import air_stripes, ring_offsets, strong_stripes
 from drip_odl.scans.scan import Scan
-
-_MOST_UNUSABLE = 0.3
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ def _clean_in_place(
     sinogram: np.ndarray, scan: Scan, index: int, corrections: Corrections
 ) -> dict[str, float]:
     unusable = np.isnan(sinogram)
-    if unusable.mean() > (0 if corrections.dead_pixels == "off" else _MOST_UNUSABLE):
+    if unusable.mean() > (0 if corrections.dead_pixels == "off" else MOST_UNUSABLE):
         raise InputError(
             f"In slice {index} of {scan.name}, {unusable.mean():.2%} of the values are NaN, "
             "infinite, or have counts or flats no higher than the darks. "
@@ -52,11 +57,14 @@ def _clean_in_place(
             )
         )
     sinogram[:] = filled(sinogram, unusable)
-    noise, stuck = white_noise(sinogram), np.zeros(0)
+    noise, stuck, spikes = white_noise(sinogram), np.zeros(0), np.zeros(0)
     # A user's operator need not give a sinogram, where a column is one detector pixel.
     automatic = scan.options.operator is None
     if corrections.dead_pixels == "auto" and automatic:
-        stuck = stuck_pixels(sinogram, float(noise.max()))
+        most_noise = float(noise.max())
+        spikes = zingers(sinogram, scan.geometry.angles_deg, most_noise)
+        sinogram[:] = filled(sinogram, spikes)
+        stuck = stuck_pixels(sinogram, most_noise) | frozen_bands(sinogram, most_noise)
         sinogram[:] = filled(sinogram, np.broadcast_to(stuck, sinogram.shape))
     rings = air = np.zeros(1)
     if corrections.rings == "strong":
@@ -69,6 +77,7 @@ def _clean_in_place(
     return {
         "unusable_values": int(unusable.sum()),
         "stuck_pixels": int(stuck.sum()),
+        "zingers": int(spikes.sum()),
         "ring_offsets_rms": float(np.sqrt(np.mean(rings**2))),
         "air_level": float(air.mean()),
         "white_noise": float(np.sqrt(np.mean(noise**2))),

@@ -62,7 +62,8 @@ class Consistency:
         air = torch.from_numpy(near < _FAINT * seen.max()) & (not wide)
         axis = torch.arange(_SIDE) - (_SIDE - 1) / 2
         inside = torch.hypot(axis, axis[:, None]) <= _SIDE / 2
-        inside &= A.T(air) <= 1.5 * A.T(torch.ones_like(air)) / len(air)
+        shaded = inside & (A.T(air) <= 1.5 * A.T(torch.ones_like(air)) / len(air))
+        inside = shaded if shaded.any() else inside  # faulty views can rule out every pixel
         pixels = torch.eye(_SIDE**2)[inside.flatten()].unflatten(1, (_SIDE, _SIDE))
         self._shadows = (A(pixels).double() @ self._blur).flatten(1)
         gram = self._shadows @ self._shadows.T

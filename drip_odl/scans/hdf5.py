@@ -50,6 +50,7 @@ def frames_at(path: Path, file: h5py.File, location: str) -> Frames:
             f"{location} in {path} leads to {target}, which cannot be opened. Put the files "
             "that it links to beside it."
         )
+    _check_sources(file[location])
 
     @contextmanager
     def opener() -> Iterator[h5py.Dataset]:
@@ -57,6 +58,25 @@ def frames_at(path: Path, file: h5py.File, location: str) -> Frames:
             yield opened[location]
 
     return Frames.of(f"{location} in {path}", opener)
+
+
+def _check_sources(data: Any) -> None:
+    """HDF5 reads a virtual data set's missing parts as zeros, without an error."""
+    if not getattr(data, "is_virtual", False):
+        return
+    home = Path(data.file.filename)
+    for name, location in {source[1:3] for source in data.virtual_sources()}:
+        if "%b" in name + location:  # a series, which is as long as the files that exist
+            continue
+        places = [home.parent / name, home.parent / Path(name).name, Path(name)]
+        found = home if name == "." else next(filter(Path.is_file, places), None)
+        if found is None:
+            raise InputError(
+                f"{data.name} in {home} takes frames from {name}, which is missing. Put the files "
+                "that it links to beside it."
+            )
+        with open_file(found) as source:
+            frames_at(found, source, location)
 
 
 def read_exchange(path: Path, file: h5py.File) -> Stored:

@@ -8,6 +8,7 @@ from drip_odl.scans.frames import Frames
 from drip_odl.scans.scan import Scan
 
 _COUNTS_FROM = 200.0  # line integrals in pixels can come near this
+_UNLIT = 0.02  # of the usual flat
 _OPAQUE = 5.0  # no scan has this line integral on all of its rays
 
 
@@ -23,6 +24,9 @@ def line_integrals(scan: Scan, slices: slice) -> np.ndarray:
         incident = np.quantile(strips, 0.9, axis=2).max(0)[:, None, None]
     else:
         incident = _typical(scan.flats, slices) - dark
+        # Behind a slit, the flats hold only noise.
+        lit = incident > _UNLIT * np.quantile(np.nan_to_num(incident), 0.7, axis=2, keepdims=True)
+        incident = np.where(lit, incident, 0)
     with np.errstate(all="ignore"):
         usable = (values > 0) & (incident > 0) & np.isfinite(values) & np.isfinite(incident)
         return np.where(usable, np.log(incident / values), np.nan).astype("float32")

@@ -15,6 +15,7 @@ from drip_odl.scans.geometry import Sinograms
 # As shares of the data's root mean square.
 _PLAUSIBLE = 0.012
 _HARMLESS = 0.005
+_MOST = 0.08  # beyond, the scan is faulty, and an image must not pass for its explanation
 
 _PER_DRIFT = 2.0
 _TOO_MUCH = 2.0
@@ -62,7 +63,8 @@ def scan_misfit(scan: Sinograms, noise: float, axis: Axis, wide: bool) -> Misfit
     signal = max(float(root_mean_square(scan.values)[0]), 1e-30)
     drift = _PLAUSIBLE if wide else float(scan.values.mean(2, dtype=float).std()) / signal
     axis_agrees = bool(off <= max(_AXIS_ERRORS * axis.uncertainty, _HARMLESS * geometry.bins, 1))
-    return Misfit(min(best, _PLAUSIBLE + _PER_DRIFT * drift), used, axis_agrees, arc_agrees)
+    share = min(best, _PLAUSIBLE + _PER_DRIFT * drift, _MOST)
+    return Misfit(share, used, axis_agrees, arc_agrees)
 
 
 def _on_other_arcs(scan: Sinograms) -> Iterator[Consistency]:

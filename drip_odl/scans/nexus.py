@@ -141,7 +141,7 @@ def _angles(group: h5py.Group, frames: Frames) -> tuple[h5py.Dataset | None, int
     if not turning:
         return None, first
     name = max(turning, key=lambda n: (np.nanstd(fields[n]) > 0.1, n in axes, np.nanstd(fields[n])))
-    declared = texts(group, f"{name}_indices")[:1] or (
+    declared = re.findall(r"\d+", text(group, f"{name}_indices"))[:1] or (
         [str(axes.index(name))] if name in axes else []
     )
     return fields[name], int(declared[0]) if declared else first

@@ -48,6 +48,8 @@ class ScanOptions:
     """Where that arc begins. Default: at the least angle."""
     keep_views: int | None = None
     """Use only this many views, evenly spread."""
+    lost_views: Literal["auto", "drop", "keep"] = "auto"
+    """Views that are blank, dark, NaN or torn. auto leaves out up to 30%, and refuses more."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +59,7 @@ class Corrections:
     axis_bin: float | None = None
     """The rotation axis on the detector, with the first bin's centre as 0. Default: found."""
     dead_pixels: Literal["auto", "off"] = "auto"
-    """Interpolate over stuck pixels, NaN and counts of zero or less."""
+    """Interpolate over stuck pixels, zingers, NaN and counts of zero or less."""
     rings: Literal["auto", "strong", "off"] = "auto"
     """Remove each detector pixel's own offset. strong is algotom's filters, for wide rings."""
     air: Literal["auto", "off"] = "auto"

@@ -17,6 +17,7 @@ from drip_odl.scans.hdf5 import open_file, read_exchange
 from drip_odl.scans.helsinki import read_helsinki
 from drip_odl.scans.intensities import check_values
 from drip_odl.scans.layout import refuse_transposed, with_found_layout, with_given_layout
+from drip_odl.scans.lost_views import lost_views, without_views
 from drip_odl.scans.nexus import read_nexus
 from drip_odl.scans.options import ScanOptions
 from drip_odl.scans.scan import Scan
@@ -65,10 +66,12 @@ def read_scan(path: Path | str, **options: Any) -> Scan:
         "axis_bin" in stored.geometry,
         stored.notes,
     )
+    lost = lost_views(scan)
     if not (stored.fixed_layout or given.layout or given.operator):
-        refuse_transposed(stored.frames, stored.frames.read(scan.sample))
+        sinograms = stored.frames.read(scan.sample)
+        refuse_transposed(stored.frames, np.delete(sinograms, kept[lost], axis=1))
     check_values(scan)
-    return scan
+    return without_views(scan, lost) if lost.any() else scan
 
 
 def _check(given: ScanOptions) -> None:

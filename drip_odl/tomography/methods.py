@@ -22,6 +22,7 @@ from drip_odl.tomography.levels import OwnLevel
 from drip_odl.tomography.pyramid import Errors, Pyramid, as_data
 
 _SHARPENING_ALPHA = 3.0  # times the squared gain, for the fit after a change of grid
+_DETAIL = 0.05  # what a coarser grid lacks, relative to the object's brightness
 _LEAST_ALPHA = 1e-5  # times ‖A‖²
 _MOST_SUBPIXELS = 4  # per side
 _TV_WEIGHT = 3.0  # times the gain and σ
@@ -34,16 +35,18 @@ def learned(
     pyramid = calibration.pyramid
     A = pyramid.output.fast
     prior, last = pyramid.images(values, errors), pyramid.levels[-1]
-    alpha = torch.full_like(bound, _SHARPENING_ALPHA * A.gain**2)
     # The fits use a faster projector than the check does, so they aim a little lower.
     aim = 0.98 * bound if calibration.misfit.geometry_agrees else bound + math.inf
     if last is not pyramid.output:
         prior = pyramid.output.resampled(prior, last)
-    if last.side >= pyramid.output.side:  # else the data has detail to add
-        beyond = norms(A(prior) - data) > aim
-        if not beyond.any():
-            return prior
-        alpha = alpha.where(beyond, 1e6 * A.norm**2)
+    if last.side < pyramid.output.side:  # the data has detail to add, as far as its noise allows
+        noise = replace(errors, misfit=0 * errors.misfit).total(pyramid.output.data(values))
+        alpha = (noise.to(prior) / (_DETAIL * object_level(prior))).square()
+        alpha = alpha.clamp(min=_SHARPENING_ALPHA * A.gain**2)
+    elif (beyond := norms(A(prior) - data) > aim).any():
+        alpha = A.norm**2 * torch.ones_like(bound).where(beyond, 1e6)
+    else:
+        return prior
 
     def solve(samples: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:
         image = fit(A, data[samples], prior[samples], alpha, LOOSE_TOLERANCE / 10)

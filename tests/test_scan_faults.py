@@ -1,0 +1,117 @@
+"""What detectors and shutters do to a scan is undone, and what objects do to it is not."""
+
+import numpy as np
+import pytest
+from ellipses import BODY, noisy, sinogram
+
+from drip_odl import InputError, read_scan
+from drip_odl.scans.cleaning import clean
+from drip_odl.scans.defects import white_noise
+from drip_odl.scans.options import Corrections
+
+BINS, ANGLES, BEAM, DARK = 96, np.arange(90) * 2.0, 1e5, 100
+TRUTH = sinogram(ANGLES, BINS)
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def frames(random):
+    """The projections, and frames of the open and of the shut beam."""
+    return [
+        random.poisson(BEAM * transmission) + random.normal(DARK, 3, TRUTH.shape)
+        for transmission in (np.exp(-TRUTH), np.ones_like(TRUTH), np.zeros_like(TRUTH))
+    ]
+
+
+def cleaned(values, flats=None, darks=None, arc_deg=180, **options):
+    np.save("scan.npy", values)
+    if flats is not None:
+        np.save("flats.npy", flats)
+        np.save("darks.npy", darks)
+        options |= {"flats": "flats.npy", "darks": "darks.npy"}
+    scan = read_scan("scan.npy", arc_deg=arc_deg, **options)
+    return scan, clean(scan, scan.sample, Corrections())
+
+
+@pytest.mark.parametrize("lost", [[0], [40], range(30, 40), range(68, 90), range(0, 90, 4)])
+@pytest.mark.parametrize("fault", ["shut", "open", "zero", "NaN"])
+def test_lost_views_leave_the_geometry(frames, fault, lost):
+    counts, flats, darks = frames
+    counts[lost] = {"shut": darks[lost], "open": flats[lost], "zero": 0, "NaN": np.nan}[fault]
+    scan, found = cleaned(*frames)
+    assert scan.geometry.angles_deg.tolist() == np.delete(ANGLES, lost).tolist()
+    assert np.abs(found.values[0] - np.delete(TRUTH, lost, axis=0)).max() < 0.04
+    assert f"{len(lost)} of 90 views" in scan.notes[-1]
+
+
+@pytest.mark.parametrize(("bins", "value"), [(slice(None), 13.8), (slice(60, None), 0)])
+def test_a_clipped_or_torn_view_is_left_out(bins, value):
+    values = noisy(TRUTH)
+    values[30, bins] = value
+    assert cleaned(values)[0].geometry.angles_deg.tolist() == np.delete(ANGLES, 30).tolist()
+
+
+def test_many_lost_views_are_refused_unless_asked_for():
+    values = noisy(TRUTH)
+    values[30:] = 0
+    with pytest.raises(InputError, match=r"60 of 90 views.*\(60° to 178°\).*--lost-views drop"):
+        cleaned(values)
+    assert cleaned(values, lost_views="drop")[0].geometry.angles_deg[-1] == 58
+    with pytest.raises(InputError, match="transposed"):
+        cleaned(noisy(sinogram(ANGLES, BINS, zoom=0.6)).T)
+
+
+@pytest.mark.parametrize("value", [DARK + 1, 20 * BEAM])
+def test_zingers_are_filled_in(frames, value):
+    frames[0][[0, 30, 31, 60, 89], [50, 2, 40, 95, 44]] = value
+    _, found = cleaned(*frames)
+    assert found.notes[0]["zingers"] == 5 and np.abs(found.values[0] - TRUTH).max() < 0.05
+
+
+def test_a_torn_frame_is_filled_from_the_views_beside_it(frames):
+    frames[0][30, 60:] = 0
+    assert np.abs(cleaned(*frames)[1].values[0] - TRUTH).max() < 0.05
+
+
+def test_a_gap_between_modules_is_filled_in(frames):
+    frames[0][:, 40:44] = frames[1][:, 40:44] = 2**32 - 1
+    _, found = cleaned(*frames)
+    assert found.notes[0]["stuck_pixels"] == 4 and np.abs(found.values[0] - TRUTH).max() < 0.25
+
+
+def test_pixels_behind_a_slit_count_as_air(frames):
+    counts, flats, darks = frames
+    counts[:, :8], flats[:, :8] = darks[:, 8:16], darks[:, 16:24]
+    assert np.abs(cleaned(*frames)[1].values[0] - TRUTH).max() < 0.04
+
+
+def test_air_that_reads_high_is_told_from_a_wide_object():
+    assert np.abs(cleaned(noisy(TRUTH) + 1)[1].values[0] - TRUTH).max() < 0.03
+    slab = sinogram(ANGLES / 6, BINS, [(4.0, (0, 0), (30, 0.1), 0), BODY[0]])
+    assert np.abs(cleaned(noisy(slab), arc_deg=30)[1].values[0] - slab).max() < 0.03
+
+
+@pytest.mark.parametrize("views", [6, 18, 180])
+@pytest.mark.parametrize("source", [None, 3.0])
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [(30.0, (0.3, -0.2), (0.01, 0.01), 0)],
+        [BODY[0], (-1.0, BODY[0][1], (0.45, 0.01), np.pi / 2)],
+        [(1.0, (0.05, 0), (0.8, 0.01), np.pi / 2)],
+    ],
+    ids=["needle", "crack", "plate"],
+)
+def test_thin_features_are_not_taken_for_faults(parts, source, views):
+    values = noisy(sinogram(np.arange(views) * 180 / views, BINS, parts, source=source))
+    scan, found = cleaned(values, layout="views,bins")
+    assert not scan.notes and found.notes[0]["zingers"] == 0
+
+
+def test_the_white_noise_is_not_underestimated(random):
+    estimates = [white_noise(TRUTH[::3] + random.normal(0, 0.1, (30, BINS))) for _ in range(30)]
+    assert np.sqrt(np.mean(np.square(estimates))) == pytest.approx(0.1, rel=0.03)
