@@ -115,6 +115,14 @@ def test_nexus():
         "mm",
         pytest.approx(0.0065),
     )
+    with h5py.File(nxtomo(), "r+") as file:
+        field(file["entry/sample"], "x_pixel_size", 0.65, "μm")
+    assert assert_read("scan.nxs").geometry.pitch == pytest.approx(0.00065)
+    with h5py.File("scan.nxs", "r+") as file:
+        field(file["entry/instrument/detector"], "distance", 0.3, "m")
+        field(group(file["entry/instrument"], "source", "NXsource"), "distance", -100, "mm")
+    fan = assert_read("scan.nxs").geometry
+    assert (fan.pitch, fan.source_distance) == pytest.approx((0.00065, 100))
     assert_read(beamline())
     assert_read(beamline(angle_axis=1))
     with h5py.File(beamline(), "r+") as file:

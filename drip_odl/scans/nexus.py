@@ -176,12 +176,15 @@ def _geometry(groups: Groups) -> dict[str, float]:
     bin_size = millimetres(_field(detectors, "x_pixel_size"))
     behind = millimetres(_field(detectors, "distance"))
     source = millimetres(_field(_of_class(groups, "NXsource"), "distance"))
-    if not bin_size:
-        return {}
+    # ESRF's files add the pixel's size at the sample, which allows for any optics.
+    pitch = millimetres(_field(_of_class(groups, "NXsample"), "x_pixel_size"))
     # A synchrotron's source is so far away that its beam is parallel.
-    if source and behind and source < 10_000:
-        return {"bin_size": bin_size, "source_distance": source, "detector_distance": behind}
-    return {"bin_size": bin_size}
+    if not (source and behind and source < 10_000):
+        bin_size, distances = pitch or bin_size, {}
+    else:
+        bin_size = pitch * (1 + behind / source) if pitch else bin_size
+        distances = {"source_distance": source, "detector_distance": behind}
+    return {"bin_size": bin_size, **distances} if bin_size else {}
 
 
 def _sorted_by_key(stored: Stored, keys: np.ndarray, path: Path) -> Stored:
