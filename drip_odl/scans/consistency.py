@@ -22,7 +22,7 @@ _BLUR = 1.1  # in pixels; under it, any object looks like one made of pixels
 _RIDGE = 1e-7
 _FAINT = 0.01  # of the strongest line integral
 _LEAST_LEFT = 1e-3  # of the data; a calibrated scanner leaves about as much
-_WHITE_MARGIN = 1.3  # the noise is itself an estimate
+_WHITE_MARGIN = 2.0  # the noise is an estimate, and few of its directions are left unexplained
 
 
 def seen_diameter(scan: Sinograms) -> float:
