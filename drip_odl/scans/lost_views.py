@@ -36,8 +36,8 @@ def without_views(scan: Scan, lost: np.ndarray) -> Scan:
     )
     if scan.options.lost_views == "auto" and lost.mean() > MOST_UNUSABLE:
         raise InputError(
-            f"In {scan.name}, {found}. Check the file and --layout, or give --lost-views drop to "
-            "use the others."
+            f"In {scan.name}, {found}. Check the file and --layout. Give --lost-views drop to use "
+            "the others, or --lost-views keep if they are right."
         )
     assert scan.frames.chosen is not None
     return replace(
@@ -49,7 +49,7 @@ def without_views(scan: Scan, lost: np.ndarray) -> Scan:
 
 
 def _lost(values: np.ndarray) -> np.ndarray:
-    """Per view, judged on the slice of (slices, views, bins) that shows the most."""
+    """Per view, judged on the slice that shows the most, of (slices, views, bins)."""
     unusable = np.isnan(values)
     shares = unusable.mean(2)
     known = np.where(unusable, 0, values)
@@ -77,9 +77,8 @@ def _despiked(sinogram: np.ndarray) -> np.ndarray:
 
 def _blank(sinogram: np.ndarray) -> np.ndarray:
     usual = _strength(_despiked(sinogram))
-    return _strength(sinogram) < (
-        _BLANK * np.quantile(usual[usual > 0], 0.75) if usual.any() else 0
-    )
+    least = _BLANK * np.quantile(usual[usual > 0], 0.75) if usual.any() else 0
+    return _strength(sinogram) < least
 
 
 def _dark(sinogram: np.ndarray) -> np.ndarray:
