@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from numbers import Integral
+from typing import Any, Literal, get_args, get_origin
 
 
 class InputError(ValueError):
@@ -27,6 +29,21 @@ def whole_number(name: str, value: object, most: float = math.inf) -> int:
         limit = f"from 1 to {most}" if most < math.inf else "of 1 or more"
         raise InputError(f"{name} must be a whole number {limit}, not {value}.")
     return int(value)
+
+
+def check_choice(name: str, value: object, kind: Any) -> None:
+    """`kind` is a `Literal`, perhaps joined with None. Other types allow any value."""
+    parts = [kind] if get_origin(kind) is Literal else get_args(kind)
+    choices = [each for part in parts if get_origin(part) is Literal for each in get_args(part)]
+    if choices and value not in choices and not (value is None and type(None) in parts):
+        listed = ", ".join(map(repr, choices[:-1]))
+        raise InputError(f"{name} must be {listed} or {choices[-1]!r}, not {value!r}.")
+
+
+def check_choices(options: Any) -> None:
+    """Of a dataclass. Only the commands' parser would otherwise notice a mistyped one."""
+    for field in fields(options):
+        check_choice(field.name, getattr(options, field.name), field.type)
 
 
 def check_tolerance(tolerance: float) -> None:

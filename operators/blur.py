@@ -12,7 +12,9 @@ from drip_odl.operators.kernels import checked_kernel, gaussian_kernel
 from numpy.typing import ArrayLike
 from scipy.fft import next_fast_len
 
-from drip_odl.errors import InputError
+from drip_odl.errors import check_choice
+
+Edges = Literal["periodic", "padded"]
 
 
 class Convolution(odl.Operator):
@@ -62,15 +64,14 @@ def blur(
     sigma: float = 2.0,
     *,
     kernel: ArrayLike | None = None,
-    edges: Literal["periodic", "padded"] = "periodic",
+    edges: Edges = "periodic",
 ) -> odl.Operator:
     """Convolution with a Gaussian of `sigma` pixels and sum 1, or with `kernel` as it is.
 
     With "periodic" edges the image wraps around; with "padded" edges it is zero outside.
     """
     space = image_space(size)
-    if edges not in ("periodic", "padded"):
-        raise InputError(f"edges must be 'periodic' or 'padded', not {edges!r}.")
+    check_choice("edges", edges, Edges)
     taps = (
         gaussian_kernel(sigma, space.shape)
         if kernel is None

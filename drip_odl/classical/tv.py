@@ -15,7 +15,7 @@ from drip_odl.classical.tv_problem import (
     non_negativity,
     stacked_operator,
 )
-from drip_odl.errors import InputError
+from drip_odl.errors import InputError, check_choice
 from drip_odl.fitting.measurements import Measurements
 from drip_odl.fitting.per_sample import norms, spread
 from drip_odl.fitting.result import Result
@@ -45,8 +45,7 @@ def tv(
     A = given.A
     if len(A.domain_shape) < 2:
         raise InputError(f"TV needs images, but the operator's domain has shape {A.domain_shape}.")
-    if solver not in ("pdhg", "admm"):
-        raise InputError(f"solver must be 'pdhg' or 'admm', not {solver!r}.")
+    check_choice("solver", solver, Solver)
     weights = given.per_sample(weight, "weight")
     # TV is homogeneous, so dividing each sample by its weight leaves one problem for the batch.
     unit = weights / A.norm**2

@@ -1,12 +1,12 @@
 """`fit_data`, and its variants that take many fits: the 1-norm and the constrained form."""
 
 from dataclasses import replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from drip_odl.errors import InputError, check_tolerance
+from drip_odl.errors import InputError, check_choice, check_tolerance
 from drip_odl.fitting.cgls import TOLERANCE, needs_float64
 from drip_odl.fitting.data_fit import fit
 from drip_odl.fitting.data_term import SQUARES
@@ -44,7 +44,7 @@ def fit_data(
     image is the one nearest to the prior with at most this residual.
     """
     check_tolerance(tolerance)
-    check_distance(distance)
+    check_choice("distance", distance, Distance)
     given = Measurements.of(A, b, weights, mask)
     if huber is not None:
         given = given.with_threshold(given.per_sample(huber, "huber"))
@@ -82,11 +82,6 @@ def _deblurred(
         alpha.repeat_interleave(len(planes) // len(data)),
     )
     return image.view_as(data), norms(residual.view(len(data), -1))
-
-
-def check_distance(distance: object) -> None:
-    if distance not in get_args(Distance):
-        raise InputError(f"distance must be 'l2' or 'l1', not {distance!r}.")
 
 
 @torch.no_grad()

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import odl
@@ -10,7 +10,7 @@ import torch
 from odl.core.set.space import LinearSpaceElement
 from torch import Tensor
 
-from drip_odl.errors import InputError, blame
+from drip_odl.errors import InputError, blame, check_choice
 from drip_odl.linear.batched import BatchedOperator, LinearFunction, batch_space
 from drip_odl.linear.products import Product, along_axis, white_noise
 from drip_odl.linear.ray_geometry import RayGeometry, ray_geometry
@@ -173,8 +173,7 @@ def wrap(operator: odl.Operator | LinearMap, projector: Projector | None = None)
     `projector` is for large 2D ray transforms. With "folded", views that mirror each other share
     their matrix. "fourier" uses the Fourier slice theorem, which is only near ASTRA's values.
     """
-    if projector not in (None, *get_args(Projector)):
-        raise InputError(f"projector must be 'astra', 'folded' or 'fourier', not {projector!r}.")
+    check_choice("projector", projector, Projector | None)
     if isinstance(operator, LinearMap):
         if projector in (None, operator.projector):
             return operator

@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from drip_odl.errors import InputError, whole_number
+from drip_odl.errors import InputError, check_choice, whole_number
 from drip_odl.fitting.data_fit import LOOSE_TOLERANCE, measured_part
 from drip_odl.fitting.data_term import DataTerm
 from drip_odl.fitting.measurements import TOO_LARGE, Measurements
 from drip_odl.fitting.noise import noise_of
 from drip_odl.fitting.outliers import gross_outliers
 from drip_odl.fitting.preconditioners import Eigenbasis, FourierBasis, preconditioner
-from drip_odl.fitting.projection import Distance, check_distance
+from drip_odl.fitting.projection import Distance
 from drip_odl.fitting.result import Result
 from drip_odl.memory import require_memory, samples_per_pass
 from drip_odl.models.learned import Learned
@@ -101,7 +101,7 @@ class Model(Learned):
             whole_number("iterations", iterations)
         if alpha is not None and max_residual is not None:
             raise InputError("max_residual determines α. Give alpha or max_residual, not both.")
-        check_distance(distance)
+        check_choice("distance", distance, Distance)
         given, outliers = Measurements.of(A, b, weights, mask), None
         pixels, device = math.prod(given.image_shape[1:]), given.data.device
         require_memory(

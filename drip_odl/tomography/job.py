@@ -2,9 +2,8 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import get_args
 
-from drip_odl.errors import InputError
+from drip_odl.errors import InputError, check_choices
 from drip_odl.memory import require_memory
 from drip_odl.models.base import BYTES_PER_PIXEL, Model
 from drip_odl.scans.options import Corrections, Method
@@ -29,8 +28,8 @@ class Job:
         return self.scan.size if self.size is None else self.size
 
     def __post_init__(self) -> None:
-        if self.method not in get_args(Method):
-            raise InputError(f"--method must be drip, tv or fbp, not {self.method!r}.")
+        check_choices(self)
+        check_choices(self.corrections)
         if self.tv_weight is not None and not (
             self.method == "tv" and 0 < self.tv_weight < math.inf
         ):

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from drip_odl.errors import InputError, flag
+from drip_odl.errors import InputError, check_choices, flag
 
 DEFAULT_MINUTES = 3.0
 
@@ -33,6 +33,7 @@ class Recipe:
     """Fixes the initial weights, the order of the images and the noise."""
 
     def check(self) -> None:
+        check_choices(self)
         for name in ("minutes", "epochs", "batch_size", "rate_factor"):
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:
