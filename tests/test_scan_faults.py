@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ellipses import BODY, noisy, sinogram
 
-from drip_odl import InputError, read_scan
+from drip_odl import InputError, read_scan, reconstruct_scan
 from drip_odl.scans.cleaning import clean
 from drip_odl.scans.defects import white_noise
 from drip_odl.scans.options import Corrections
@@ -115,3 +115,13 @@ def test_thin_features_are_not_taken_for_faults(parts, source, views):
 def test_the_white_noise_is_not_underestimated(random):
     estimates = [white_noise(TRUTH[::3] + random.normal(0, 0.1, (30, BINS))) for _ in range(30)]
     assert np.sqrt(np.mean(np.square(estimates))) == pytest.approx(0.1, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"lost_views": "Keep"}, {"angle_unit": "rad"}, {"beam_hardening": False}, {"rings": None}],
+)
+def test_a_mistyped_choice_is_refused(option):
+    np.save("scan.npy", TRUTH)
+    with pytest.raises(InputError, match=f"{next(iter(option))} must be '"):
+        reconstruct_scan("scan.npy", arc_deg=180, **option)

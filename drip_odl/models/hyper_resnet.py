@@ -75,10 +75,12 @@ class HyperResNet(DripModel):
         path = [action.origin if start is None else start]
         for _ in range(min(iterations, self.iterations)):
             path = self._shot(action, path[-1])
+        if iterations <= self.iterations:
+            return path
         # Beyond the count of its training, shooting diverges unless the energy holds it back.
+        energy = action.energy(path)
         for _ in range(iterations - self.iterations):
-            trial = self._shot(action, path[-1])
-            path, _, taken = action.lower_of(trial, path, action.energy(path))
+            path, energy, taken = action.lower_of(self._shot(action, path[-1]), path, energy)
             if not taken.any():
                 break
         return path

@@ -34,9 +34,8 @@ def white_noise(sinogram: np.ndarray) -> np.ndarray:
 def stuck_pixels(sinogram: np.ndarray, noise: float) -> np.ndarray:
     """Per bin: whether it jumps from both neighbours in most views, as no object does."""
     some = sinogram[:: -(-len(sinogram) // 100)]
-    smooth = ndimage.median_filter(some, (1, 5), mode="mirror")
-    least = max(6 * noise, 0.01 * float(np.ptp(smooth)))
-    return np.mean(np.abs(some - smooth) > least + 2 * _slopes(smooth, 5), axis=0) > _MOST_VIEWS
+    smooth, spikes = _spikes(some)
+    return np.mean(spikes > _least_jump(smooth, noise), axis=0) > _MOST_VIEWS
 
 
 def frozen_bands(sinogram: np.ndarray, noise: float) -> np.ndarray:
@@ -44,14 +43,14 @@ def frozen_bands(sinogram: np.ndarray, noise: float) -> np.ndarray:
 
     Detectors mark the gaps between their modules so.
     """
-    frozen = np.zeros(sinogram.shape[1], bool)
+    frozen, least = np.zeros(sinogram.shape[1], bool), _least_jump(sinogram, noise)
     for (band,) in ndimage.find_objects(ndimage.label(np.ptp(sinogram, axis=0) == 0)[0]):
         if band.start > 0 and band.stop < len(frozen):
             beside = sinogram[:, [band.start - 1, band.stop]]
             jumps = beside - sinogram[:, [band.start, band.stop - 1]]
             # Without noise, the shadow of a centred, round object is the same in every view too.
             alive = np.ptp(beside, axis=0).min() > _ROUNDING * np.abs(beside).max()
-            frozen[band] = alive and np.mean(np.abs(jumps).min(1) > 6 * noise) > _MOST_VIEWS
+            frozen[band] = alive and np.mean(np.abs(jumps).min(1) > least) > _MOST_VIEWS
     return frozen
 
 
@@ -62,7 +61,7 @@ def zingers(sinogram: np.ndarray, angles_deg: np.ndarray, noise: float) -> np.nd
     """
     spreads = sinogram.shape[1] * np.deg2rad(np.diff(angles_deg))[:, None]
     factors = (2 + spreads + spreads**2 / 8).astype(sinogram.dtype)
-    smooth = ndimage.median_filter(sinogram, (1, 5), mode="mirror")
+    smooth, spikes = _spikes(sinogram)
     nearby = _slopes(sinogram, 2 * math.ceil(np.median(spreads) / 2) + 5)
     possible = np.full_like(sinogram, np.inf)
     possible[1:] = factors * nearby[:-1]
@@ -70,7 +69,17 @@ def zingers(sinogram: np.ndarray, angles_deg: np.ndarray, noise: float) -> np.nd
     # Nor does an object make a ray much brighter than the air.
     air, peak = np.quantile(smooth, [0.01, 0.99])
     possible[sinogram < air - _FRINGE * (peak - air)] = 0
-    return np.abs(sinogram - smooth) > possible.clip(6 * noise) + 2 * _slopes(smooth, 5)
+    return spikes > possible.clip(6 * noise)
+
+
+def _spikes(sinogram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The running median, and how far each entry is from it beyond what its slopes explain."""
+    smooth = ndimage.median_filter(sinogram, (1, 5), mode="mirror")
+    return smooth, np.abs(sinogram - smooth) - 2 * _slopes(smooth, 5)
+
+
+def _least_jump(sinogram: np.ndarray, noise: float) -> float:
+    return max(6 * noise, 0.01 * float(np.ptp(sinogram)))
 
 
 def _slopes(sinogram: np.ndarray, window: int) -> np.ndarray:

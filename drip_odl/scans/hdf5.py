@@ -43,6 +43,17 @@ def millimetres(node: Any) -> float | None:
 
 
 def frames_at(path: Path, file: h5py.File, location: str) -> Frames:
+    _check_links(path, file, location)
+
+    @contextmanager
+    def opener() -> Iterator[h5py.Dataset]:
+        with open_file(path) as opened:
+            yield opened[location]
+
+    return Frames.of(f"{location} in {path}", opener)
+
+
+def _check_links(path: Path, file: h5py.File, location: str) -> None:
     if file.get(location) is None:
         link = file.get(location, getlink=True)
         target = getattr(link, "filename", None) or getattr(link, "path", "nothing")
@@ -51,13 +62,6 @@ def frames_at(path: Path, file: h5py.File, location: str) -> Frames:
             "that it links to beside it."
         )
     _check_sources(file[location])
-
-    @contextmanager
-    def opener() -> Iterator[h5py.Dataset]:
-        with open_file(path) as opened:
-            yield opened[location]
-
-    return Frames.of(f"{location} in {path}", opener)
 
 
 def _check_sources(data: Any) -> None:
@@ -76,7 +80,7 @@ def _check_sources(data: Any) -> None:
                 "that it links to beside it."
             )
         with open_file(found) as source:
-            frames_at(found, source, location)
+            _check_links(found, source, location)
 
 
 def read_exchange(path: Path, file: h5py.File) -> Stored:

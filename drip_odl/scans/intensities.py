@@ -14,7 +14,11 @@ _OPAQUE = 5.0  # no scan has this line integral on all of its rays
 
 def line_integrals(scan: Scan, slices: slice) -> np.ndarray:
     """(slices, views, bins), with NaN where the value is unusable."""
-    values = scan.frames.read(slices)
+    return as_line_integrals(scan, slices, scan.frames.read(slices))
+
+
+def as_line_integrals(scan: Scan, slices: slice, values: np.ndarray) -> np.ndarray:
+    """The same, from the `values` that are stored for these slices."""
     if scan.flats is None and not scan.options.counts:
         return np.where(np.isfinite(values), values, np.nan)
     dark = _typical(scan.darks, slices) if scan.darks else 0
@@ -39,15 +43,15 @@ def _typical(frames: Frames, slices: slice) -> np.ndarray:
     return values[:, trimmed : values.shape[1] - trimmed].mean(1, keepdims=True)
 
 
-def check_values(scan: Scan) -> None:
-    """Refuse values that are not of the kind that the file or the options claim."""
+def check_values(scan: Scan, stored: np.ndarray, integrals: np.ndarray) -> None:
+    """Refuse sampled slices that are not of the kind that the file or the options claim."""
     if scan.flats is not None:
-        _check_against_flats(scan, scan.flats)
+        _check_against_flats(scan, scan.flats, integrals)
     elif not scan.options.line_integrals:
-        _check_edges(scan)
+        _check_edges(scan, np.nan_to_num(stored, posinf=0, neginf=0))
 
 
-def _check_against_flats(scan: Scan, flats: Frames) -> None:
+def _check_against_flats(scan: Scan, flats: Frames, integrals: np.ndarray) -> None:
     dark = _typical(scan.darks, scan.sample) if scan.darks else 0
     lit = np.mean(_typical(flats, scan.sample) - dark > 0, axis=(1, 2))
     if lit.max() < 0.7:
@@ -55,7 +59,7 @@ def _check_against_flats(scan: Scan, flats: Frames) -> None:
             f"The flats of {scan.name} are zero, or no brighter than the darks. Give good ones "
             "with --flats, or use --counts to compare with the air beside the object."
         )
-    least, most = np.quantile(np.nan_to_num(line_integrals(scan, scan.sample), nan=99), [0.02, 0.9])
+    least, most = np.quantile(np.nan_to_num(integrals, nan=99), [0.02, 0.9])
     if least > _OPAQUE or most < -0.5:
         raise InputError(
             f"The projections of {scan.name} are far {'brighter' if most < 0 else 'darker'} than "
@@ -63,9 +67,8 @@ def _check_against_flats(scan: Scan, flats: Frames) -> None:
         )
 
 
-def _check_edges(scan: Scan) -> None:
+def _check_edges(scan: Scan, stored: np.ndarray) -> None:
     """The air is at the detector's edges: bright in counts, and zero in line integrals."""
-    stored = np.nan_to_num(scan.frames.read(scan.sample), posinf=0, neginf=0)
     (low, high), edges = np.quantile(stored, [0.02, 0.98]), edge_levels(stored)
     edge = np.median(min(edges, key=np.std))  # the object may cover the other one
     if scan.options.counts:

@@ -8,7 +8,6 @@ from scipy import ndimage
 from drip_odl.errors import InputError
 from drip_odl.scans.air import edge_levels
 from drip_odl.scans.defects import MOST_UNUSABLE, filled
-from drip_odl.scans.intensities import line_integrals
 from drip_odl.scans.scan import Scan
 
 _DARK = 3.0  # a line integral that leaves 5% of the beam
@@ -18,10 +17,10 @@ _USUAL_STEPS = 8
 _LISTED = 4
 
 
-def lost_views(scan: Scan) -> np.ndarray:
+def lost_views(scan: Scan, sample: np.ndarray) -> np.ndarray:
     """Per view. None counts as lost where too few would be left, which has another cause."""
     if scan.options.lost_views != "keep" and not scan.options.operator:
-        lost = _lost(line_integrals(scan, scan.sample))
+        lost = _lost(sample)
         if (~lost).sum() >= 2:
             return lost
     return np.zeros(scan.frames.length("views"), bool)

@@ -8,14 +8,14 @@ from typing import Any
 import h5py
 import numpy as np
 
-from drip_odl.errors import InputError, blame, flag
+from drip_odl.errors import InputError, blame, check_choices, flag
 from drip_odl.scans.angles import angles_deg, in_one_turn, kept_views, read_angles
 from drip_odl.scans.arrays import read_arrays
 from drip_odl.scans.frames import Frames, Stored
 from drip_odl.scans.geometry import LENGTHS, ScanGeometry
 from drip_odl.scans.hdf5 import open_file, read_exchange
 from drip_odl.scans.helsinki import read_helsinki
-from drip_odl.scans.intensities import check_values
+from drip_odl.scans.intensities import as_line_integrals, check_values
 from drip_odl.scans.layout import refuse_transposed, with_found_layout, with_given_layout
 from drip_odl.scans.lost_views import lost_views, without_views
 from drip_odl.scans.nexus import read_nexus
@@ -43,7 +43,8 @@ def read_scan(path: Path | str, **options: Any) -> Scan:
             f"{_FEWEST_BINS} to {MOST_BINS:,} bins: check --layout, or bin the frames."
         )
     if given.operator:
-        angles = np.arange(views, dtype=float)  # the operator has its own
+        kept = np.arange(views)
+        angles = kept.astype(float)  # the operator has its own
     else:
         angles = in_one_turn(angles_deg(stored, given))
         kept = kept_views(angles, given)
@@ -66,15 +67,18 @@ def read_scan(path: Path | str, **options: Any) -> Scan:
         "axis_bin" in stored.geometry,
         stored.notes,
     )
-    lost = lost_views(scan)
+    all_views = stored.frames.read(scan.sample)
+    sample = all_views[:, kept]
+    values = as_line_integrals(scan, scan.sample, sample)
+    lost = lost_views(scan, values)
     if not (stored.fixed_layout or given.layout or given.operator):
-        sinograms = stored.frames.read(scan.sample)
-        refuse_transposed(stored.frames, np.delete(sinograms, kept[lost], axis=1))
-    check_values(scan)
+        refuse_transposed(stored.frames, np.delete(all_views, kept[lost], axis=1))
+    check_values(scan, sample, values)
     return without_views(scan, lost) if lost.any() else scan
 
 
 def _check(given: ScanOptions) -> None:
+    check_choices(given)
     for name in (*_POSITIVE, "detector_distance"):
         value = getattr(given, name)
         if value is not None and not (0 <= value < math.inf and (value or name not in _POSITIVE)):

@@ -29,18 +29,18 @@ _TV_WEIGHT = 3.0  # times the gain and σ
 
 
 def learned(
-    calibration: Calibration, values: np.ndarray, errors: Errors, data: Tensor, bound: Tensor
+    calibration: Calibration, values: np.ndarray, errors: Errors, scan: Sinograms, bound: Tensor
 ) -> Tensor:
-    """The model's image, then a data fit just close enough to keep within the bound."""
+    """The model's image, then a fit to the output grid's `scan` that just keeps the bound."""
     pyramid = calibration.pyramid
-    A = pyramid.output.fast
+    A, data = pyramid.output.fast, as_data(scan, pyramid.device)
     prior, last = pyramid.images(values, errors), pyramid.levels[-1]
     # The fits use a faster projector than the check does, so they aim a little lower.
     aim = 0.98 * bound if calibration.misfit.geometry_agrees else bound + math.inf
     if last is not pyramid.output:
         prior = pyramid.output.resampled(prior, last)
     if last.side < pyramid.output.side:  # the data has detail to add, as far as its noise allows
-        noise = replace(errors, misfit=0 * errors.misfit).total(pyramid.output.data(values))
+        noise = replace(errors, misfit=0 * errors.misfit).total(scan)
         alpha = (noise.to(prior) / (_DETAIL * object_level(prior))).square()
         alpha = alpha.clamp(min=_SHARPENING_ALPHA * A.gain**2)
     elif (beyond := norms(A(prior) - data) > aim).any():

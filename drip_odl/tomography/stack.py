@@ -67,7 +67,7 @@ class Stack:
         sigma = errors.total(scan).hypot(torch.tensor(grain).float()).to(data)
         bound = allowed_residual(data, sigma)
         if job.method == "drip":
-            image = methods.learned(self.calibration, values, errors, data, bound)
+            image = methods.learned(self.calibration, values, errors, scan, bound)
         elif job.method == "tv":
             image = methods.by_tv(level.fast, data, sigma, job.tv_weight)
         else:
