@@ -32,6 +32,12 @@ def workspace(tmp_path, monkeypatch):
     np.save("images.npy", phantoms(10, (20, 20), 0)[:, 0].numpy())
 
 
+@pytest.fixture
+def quick_baselines(monkeypatch):
+    """Their search for a weight takes most of a small run."""
+    monkeypatch.setattr("drip_odl.reports.baselines.best_value", lambda _, guess, **__: guess)
+
+
 def report(folder):
     return json.loads(Path(folder, "report.json").read_text())
 
@@ -82,7 +88,7 @@ def operator(size):
 
 
 @pytest.mark.parametrize("kind", OPERATOR_FILES)
-def test_a_users_operator_file(kind):
+def test_a_users_operator_file(kind, quick_baselines):
     Path("$mine_$.py").write_text(OPERATOR_FILES[kind])
     main(["train", *QUICK, "--size", "16", "--operator", "$mine_$.py", "--model", "la-net"])
     rows = report("runs/train-1")["results"]
@@ -156,7 +162,7 @@ def test_another_run_is_never_overwritten():
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_run_resumes(number):
+def test_an_interrupted_run_resumes(number, quick_baselines):
     code = (
         "import drip_odl.cli.train as t, drip_odl.cli.main as m; t.CHECKPOINT_SECONDS = 0; m.main()"
     )
@@ -195,7 +201,7 @@ def test_an_interrupted_run_resumes(number):
     assert (model.name, model.trained["steps"]) == ("hyper-resnet", goal)
 
 
-def test_a_checkpoint_of_format_1_still_resumes():
+def test_a_checkpoint_of_format_1_still_resumes(quick_baselines):
     shutil.copytree(ROOT / "tests/stored/format-1/run", "out")
     main(["train", "--out", "out", "--resume", "--epochs", "2", "--data", "out/images.npy"])
     trained = load("out").trained

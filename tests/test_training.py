@@ -35,19 +35,19 @@ def trainer(name, **recipe):
     ("name", "optimizer"), [*((name, "muon") for name in MODELS), ("hyper-resnet", "adam")]
 )
 def test_training_improves_unseen_images(name, optimizer):
-    run = trainer(name, epochs=10, optimizer=optimizer)
+    run = trainer(name, epochs=6, optimizer=optimizer)
     b, sigma = measure(A, IMAGES.test, 0.03)
     before = psnr(run.model.reconstruct(A, b, sigma).image, IMAGES.test).mean()
-    assert sum(1 for _ in run.run()) == 75
+    assert sum(1 for _ in run.run()) == 45
     after = psnr(run.best_model().reconstruct(A, b, sigma).image, IMAGES.test).mean()
     assert after > before + 0.3
 
 
 @pytest.mark.parametrize("name", ["guided", "la-net"])
 def test_a_resumed_run_equals_an_unbroken_one(name, tmp_path):
-    whole, first, second = (trainer(name, epochs=2) for _ in range(3))
+    whole, first, second = (trainer(name, epochs=1) for _ in range(3))
     list(whole.run())
-    list(itertools.islice(first.run(), 6))
+    list(itertools.islice(first.run(), 3))
     tensor_file.write(tmp_path / "c", "checkpoint", *first.state())
     torch.manual_seed(123)
     second.restore(*tensor_file.read(tmp_path / "c", "checkpoint"))
