@@ -6,7 +6,7 @@ from ellipses import BODY, noisy, sinogram
 
 from drip_odl import InputError, read_scan, reconstruct_scan
 from drip_odl.scans.cleaning import clean
-from drip_odl.scans.defects import white_noise
+from drip_odl.scans.noise import white_noise
 from drip_odl.scans.options import Corrections
 
 BINS, ANGLES, BEAM, DARK = 96, np.arange(90) * 2.0, 1e5, 100
@@ -125,3 +125,37 @@ def test_a_mistyped_choice_is_refused(option):
     np.save("scan.npy", TRUTH)
     with pytest.raises(InputError, match=f"{next(iter(option))} must be '"):
         reconstruct_scan("scan.npy", arc_deg=180, **option)
+
+
+@pytest.mark.parametrize("edge", [0, 2])
+def test_counts_behind_slits_need_no_flats(edge, random):
+    truth = sinogram(ANGLES, 128, zoom=0.7)
+    beam = ((56 + edge / 2 - abs(np.arange(128) - 63.5)) / (edge + 1e-9)).clip(0, 1)
+    counts = random.poisson(BEAM * beam * np.exp(-truth)) + random.normal(DARK, 3, truth.shape)
+    with pytest.raises(InputError, match="Give --counts"):
+        cleaned(counts)
+    assert np.abs(cleaned(counts, counts=True)[1].values[0] - truth).max() < 0.04
+
+
+@pytest.mark.parametrize("inner", [0, 0.4, 0.7, 0.78])
+def test_a_centred_pipe_is_taken_for_neither_slits_nor_rings(inner):
+    pipe = [(1e4, (0, 0), (0.8, 0.8), 0), (-1e4, (0, 0), (inner + 1e-3,) * 2, 0)]
+    values = sinogram(ANGLES, 400, pipe)
+    assert np.abs(cleaned(values)[1].values[0] - values).max() < 0.01 * values.max()
+
+
+def test_a_saturated_detector_is_refused_but_a_simulation_is_not(frames):
+    counts, flats, darks = frames
+    with pytest.raises(InputError, match=r"saturates at 65535.*--counts"):
+        cleaned(counts.clip(max=65535), flats.clip(max=65535), darks)
+    exact = cleaned(65535 * np.exp(-TRUTH), 0 * flats + 65535, 0 * darks)[1]
+    assert np.abs(exact.values[0] - TRUTH).max() < 0.01
+
+
+def test_the_noise_of_each_ray_follows_from_its_photons(random):
+    depth = 4 * TRUTH
+    _, found = cleaned(np.log(1e4 / random.poisson(1e4 * np.exp(-depth))))
+    (note,), expected = found.notes, np.sqrt(np.exp(depth) / 1e4)
+    assert note["noise_growth"] == pytest.approx(0.5, abs=0.05) and note["photon_share"] > 0.6
+    assert note["white_noise"] == pytest.approx(np.sqrt(np.mean(expected**2)), rel=0.15)
+    assert cleaned(noisy(depth, 0.1))[1].notes[0]["noise_growth"] == 0

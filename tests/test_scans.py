@@ -10,7 +10,7 @@ import scipy.io
 import tifffile
 import torch
 from drip_odl.operators import fan_beam, limited_angle
-from ellipses import DRILLED, noisy, picture, sinogram
+from ellipses import BODY, DRILLED, noisy, picture, sinogram
 from helpers import distance, failure
 from PIL import Image
 from scipy import ndimage
@@ -157,6 +157,18 @@ def test_the_last_fit_lets_no_noise_in(size, monkeypatch):
     assert result.fits.all() and error(result) < 0.12
 
 
+def test_starved_rays_count_for_less(random, monkeypatch):
+    parts = [*BODY, (25.0, (0.3, -0.1), (0.08, 0.08), 0)]
+    values = np.log(1e4 / random.poisson(1e4 * np.exp(-1.5 * sinogram(HALF_TURN, BINS, parts))))
+    truth = 1.5 * picture(BINS, parts)
+    away = ~ndimage.binary_dilation(truth > 5, iterations=3)
+    weighted = solve(values, beam_hardening="off")
+    monkeypatch.setattr("drip_odl.scans.noise._LEAST_RISE", np.inf)
+    even = solve(values, beam_hardening="off")
+    errors = [distance(each.image[0][away], truth[away]) for each in (weighted, even)]
+    assert weighted.fits.all() and errors[0] < 0.7 * errors[1]
+
+
 def test_rings_are_removed_but_a_centred_pipe_stays(random):
     values, offsets = noisy(sinogram(np.arange(180), 256)), random.normal(0, 0.01, 256)
     offsets[100] = 0.1
@@ -167,6 +179,20 @@ def test_rings_are_removed_but_a_centred_pipe_stays(random):
     assert error(auto) < 0.85 * error(off)
     wide = 0.1 * (abs(np.arange(256) - 130) < 4)
     assert strong_stripes(values + wide)[:, 127:134].mean() == pytest.approx(0.1, abs=0.03)
+    assert distance(CLEAN - strong_stripes(noisy(CLEAN)), CLEAN) < 0.03
+
+
+def test_layers_around_the_axis_are_not_rings():
+    layers = [((-1) ** i, (0, 0), (r, r), 0) for i, r in enumerate(np.arange(0.85, 0, -0.08))]
+    values = noisy(sinogram(HALF_TURN, BINS, layers, shift=3.25), 0.001)
+    assert abs(ring_offsets(values)).max() < 0.002
+
+
+def test_a_smooth_round_object_is_not_hardened():
+    axis = (np.arange(80) - 39.5) / 40
+    blob = np.exp(-8 * (axis**2 + axis[:, None] ** 2))
+    result = solve(wrap(limited_angle(80, 40, 90, bins=80))(blob).numpy(), 90)
+    assert distance(result.image[0], 40 * blob) < 0.12
 
 
 def test_wide_drifting_stripes_leave_the_air_but_faint_objects_stay(random):

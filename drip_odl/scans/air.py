@@ -1,8 +1,10 @@
 """The rays that miss the object."""
 
 import numpy as np
+from scipy import ndimage
 
 _AIR_BAND = 0.015  # of the strongest line integral
+_DARK, _BRIGHT = 0.15, 0.85  # of the air's counts
 _EVEN = 0.003  # a cylinder four times as wide as the detector rises by this much in a margin
 
 
@@ -10,6 +12,21 @@ def edge_levels(values: np.ndarray) -> np.ndarray:
     """The level at both ends of each view: (2, slices, views)."""
     width = max(2, values.shape[-1] // 60)
     return np.stack([np.median(values[..., :width], -1), np.median(values[..., -width:], -1)])
+
+
+def between_slits(counts: np.ndarray) -> slice:
+    """The bins of (views, bins) that the beam reaches in full.
+
+    A slit is dark in every view, and the air beside it is bright for longer than its edge takes.
+    """
+    (least, most), margins = np.quantile(counts, [0.1, 0.9], axis=0), []
+    air = ndimage.median_filter(least, 3).max()
+    for side in (slice(None), slice(None, None, -1)):
+        bright = least[side] > _BRIGHT * air
+        start, dark = int(bright.argmax()), int((most[side] > _DARK * air).argmax())
+        edge, plateau = start - dark, int(np.append(bright[start:], False).argmin())
+        margins.append(start + edge if dark >= 2 and plateau >= max(4, 3 * edge) else 0)
+    return slice(margins[0], len(least) - margins[1])
 
 
 def air_level(sinogram: np.ndarray, noise: float) -> np.ndarray:

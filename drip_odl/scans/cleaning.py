@@ -11,10 +11,10 @@ from drip_odl.scans.defects import (
     filled,
     frozen_bands,
     stuck_pixels,
-    white_noise,
     zingers,
 )
 from drip_odl.scans.intensities import line_integrals
+from drip_odl.scans.noise import noise_law, white_noise
 from drip_odl.scans.options import Corrections
 from drip_odl.scans.rings import air_stripes, ring_offsets, strong_stripes
 from drip_odl.scans.scan import Scan
@@ -80,5 +80,5 @@ def _clean_in_place(
         "zingers": int(spikes.sum()),
         "ring_offsets_rms": float(np.sqrt(np.mean(rings**2))),
         "air_level": float(air.mean()),
-        "white_noise": float(np.sqrt(np.mean(noise**2))),
+        **noise_law(sinogram, noise),
     }

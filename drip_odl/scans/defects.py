@@ -1,4 +1,4 @@
-"""Faults of single detector pixels: noise, gaps, stuck pixels and zingers."""
+"""Faults of single detector pixels: gaps, stuck pixels and zingers."""
 
 import math
 
@@ -6,29 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 MOST_UNUSABLE = 0.3
-_MAD = 1.4826  # from the median of |noise| to its standard deviation
-_MEDIAN_ERROR = 1.6  # relative, times the root of the number of overlapping differences
 _FRINGE = 0.2  # of the strongest line integral: how far refraction takes a ray beyond the air
 _MOST_VIEWS = 0.6
 _ROUNDING = 1e-4
-
-
-def white_noise(sinogram: np.ndarray) -> np.ndarray:
-    """σ of each sixth of the entries, from the faintest to the strongest.
-
-    Fourth differences leave noise and a few edges, and a median drops the edges.
-    """
-    differences = [np.diff(sinogram, 4, axis=1)]
-    if len(sinogram) > 8:  # rings and sharp textures cancel between close views
-        differences.append(np.diff(differences[0], axis=0, append=differences[0][-2:-1]) / 2**0.5)
-    order = np.argsort(ndimage.uniform_filter1d(sinogram, 9)[:, 2:-2], axis=None)
-    parts = np.array_split(order, 6)
-    each = [[np.median(np.abs(d.ravel()[part])) for part in parts] for d in differences]
-    # Noise never falls with depth, so a faint part that seems noisier is full of edges.
-    least = np.minimum.accumulate(np.min(each, axis=0)[::-1])[::-1]
-    # The least of several medians is too low by chance, so it only bounds each part's own.
-    chance = 1 + _MEDIAN_ERROR / max(1, len(parts[-1])) ** 0.5
-    return _MAD * np.minimum(each[0], chance * least) / 70**0.5
 
 
 def stuck_pixels(sinogram: np.ndarray, noise: float) -> np.ndarray:

@@ -16,6 +16,8 @@ from drip_odl.scans.air import edge_levels
 _PARTS = 6
 _CAUTION = 3.0  # times the variance that the parts show, as neighbouring views err alike
 _MEDIAN_SQUARE = 0.455  # of a unit normal variable
+_ROUGHNESS = 6 / 70  # the variance of second differences of white noise, over that of fourth ones
+_SYMMETRIC, _CHANCE = 0.75, 8.0  # a correlation, and the most of one by chance times √bins
 _WIDTHS = (1, 2, 3)
 _FAINT = 0.03  # of the strongest line integral
 _CLEARANCE, _WIDEST = 5, 12  # bins
@@ -31,7 +33,11 @@ def ring_offsets(sinogram: np.ndarray) -> np.ndarray:
     parts = np.array([np.median(part, axis=0) for part in np.array_split(bends, _PARTS)])
     doubt = _CAUTION * ndimage.uniform_filter1d(parts.var(0, ddof=1), 5).clip(0) / _PARTS
     bends = np.median(bends, axis=0)
-    common = max(0, np.median(bends**2) / _MEDIAN_SQUARE - np.median(doubt))
+    # What is round about the axis bends every view alike too: smoothly, or on both sides.
+    doubt += _CAUTION * ndimage.uniform_filter1d(_mirrored(bends) ** 2, 5).clip(0)
+    rough = np.diff(bends, 2) ** 2 * _ROUGHNESS
+    common = max(0, min(map(np.median, (bends**2, rough))) / _MEDIAN_SQUARE - np.median(doubt))
+    doubt += _CAUTION * (ndimage.median_filter(bends, 7) ** 2 - common).clip(0)
     lone = _lone_offsets(bends, doubt + common)
     if common == 0:
         return lone.astype("float32")
@@ -44,6 +50,16 @@ def ring_offsets(sinogram: np.ndarray) -> np.ndarray:
     return (lone + np.convolve(scipy.linalg.solveh_banded(bands, bends), [1, -2, 1])).astype(
         "float32"
     )
+
+
+def _mirrored(bends: np.ndarray) -> np.ndarray:
+    """Their mirror image about the place where it matches them, or zero if none clearly does."""
+    limit = np.quantile(np.abs(bends), 0.75)  # any single strong offset is its own mirror image
+    mild, count = bends.clip(-limit, limit), len(bends)
+    matches = np.convolve(mild, mild)
+    if matches.max() <= min(_SYMMETRIC, _CHANCE / count**0.5) * (mild @ mild):
+        return np.zeros(count)
+    return ndimage.shift(bends[::-1], matches.argmax() + 1 - count, order=0)
 
 
 def _lone_offsets(bends: np.ndarray, variance: np.ndarray) -> np.ndarray:
@@ -93,9 +109,12 @@ def air_stripes(sinogram: np.ndarray, noise: float) -> np.ndarray:
 
 def strong_stripes(sinogram: np.ndarray) -> np.ndarray:
     """What algotom's filters remove: also wide stripes, and those that come and go."""
-    from algotom.prep.removal import remove_all_stripe  # takes a second to import
+    # It takes a second to import.
+    from algotom.prep.removal import remove_large_stripe, remove_stripe_based_sorting
 
+    # Its own windows, 51 and 21 bins, would take a small detector's object with the stripes.
+    bins = sinogram.shape[1]
+    large, small = min(51, bins // 16 * 2 + 1), min(21, bins // 128 * 2 + 3)
     with blame("The rings cannot be filtered", "Leave out --rings strong."):
-        return sinogram - remove_all_stripe(
-            sinogram, la_size=min(51, sinogram.shape[1] // 8 * 2 + 1)
-        )
+        levelled = remove_large_stripe(sinogram, size=large, norm=False)
+        return sinogram - remove_stripe_based_sorting(levelled, small)

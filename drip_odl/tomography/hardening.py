@@ -16,6 +16,7 @@ _ONE_MATERIAL = 0.03  # the most that a binary image may misfit the straightened
 _GAIN = 1.3  # how many times better than a straight line the curve must fit
 _LEAST_BEND = 0.01
 _EXPLAINED = 0.8
+_GRID_ERROR = 5e-4  # of the data: what the coarse grid leaves unexplained of a perfect scan
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,8 @@ def _from_consistency(check: Consistency, values: np.ndarray) -> Hardening | Non
     rows = check.blurred(np.concatenate([values, values**2]))
     along = float(rows[1] @ rows[0] / (rows[0] @ rows[0]))
     left, response = check.unexplained(torch.stack([rows[0], rows[1] - along * rows[0]]))
+    if left.norm() < _GRID_ERROR * rows[0].norm():
+        return None
     weight = -float(left @ response / (response @ response))
     if not (left + weight * response).square().sum() < (1 - _EXPLAINED) * left.square().sum():
         return None

@@ -13,11 +13,13 @@ import torch
 from torch import Tensor
 
 from drip_odl.fitting.data_fit import LOOSE_TOLERANCE, fit
+from drip_odl.fitting.data_term import SQUARES, DataTerm
 from drip_odl.fitting.measurements import Measurements
 from drip_odl.fitting.per_sample import or_one
 from drip_odl.models.base import Model
 from drip_odl.models.request import Request
 from drip_odl.scans.geometry import Sinograms
+from drip_odl.scans.noise import relative_noise
 from drip_odl.scans.wide_objects import continued
 from drip_odl.tomography.levels import Level, OwnLevel
 
@@ -34,10 +36,22 @@ class Errors:
 
     noise: np.ndarray
     misfit: np.ndarray
+    photon_share: np.ndarray | None = None  # these two as `noise_law` gives them
+    growth: np.ndarray | None = None
 
     def total(self, scan: Sinograms) -> Tensor:
         """Averaging bins and views lowers the noise, but not the smooth errors."""
         return torch.tensor(np.hypot(self.noise / scan.averaged**0.5, self.misfit)).float()
+
+    def term(self, scan: Sinograms, device: str) -> DataTerm:
+        """With weights that give every ray the `total` error."""
+        if self.photon_share is None or self.growth is None or not self.growth.any():
+            return SQUARES
+        white = self.noise**2 / scan.averaged
+        share = self.photon_share * white / (white + self.misfit**2).clip(1e-300)
+        excess = relative_noise(scan.values, self.growth) ** 2 - 1
+        scale = (1 + share[:, None, None] * excess) ** -0.5
+        return DataTerm(as_data(replace(scan, values=scale), device))
 
 
 def as_data(scan: Sinograms, device: str) -> Tensor:
@@ -84,6 +98,7 @@ class Pyramid:
             scan = level.data(values)
             given = Measurements.of(level.fast, as_data(scan, self.device))
             sigma = errors.total(scan).to(given.data).maximum(_LEAST_ERROR * given.signal)
+            given = replace(given, term=errors.term(scan, self.device))
             sigma = or_one(sigma)  # for a blank slice
             request = Request(
                 torch.full_like(sigma, math.inf),  # the last fit keeps the bound

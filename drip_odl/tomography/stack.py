@@ -61,7 +61,8 @@ class Stack:
             self.calibration.misfit,
         )
         values, noise = hardening.straightened(values), noise * hardening.noise_gain(values)
-        errors = Errors(noise, misfit.share * root_mean_square(values))
+        share, growth = (np.array([n[k] for n in notes]) for k in ("photon_share", "noise_growth"))
+        errors = Errors(noise, misfit.share * root_mean_square(values), share, growth)
         scan = level.data(values)
         data, grain = as_data(scan, job.device), graininess(scan, noise)
         sigma = errors.total(scan).hypot(torch.tensor(grain).float()).to(data)
