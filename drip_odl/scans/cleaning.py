@@ -14,7 +14,7 @@ from drip_odl.scans.defects import (
     zingers,
 )
 from drip_odl.scans.intensities import line_integrals
-from drip_odl.scans.noise import noise_law, white_noise
+from drip_odl.scans.noise import noise_blur, noise_law, white_noise
 from drip_odl.scans.options import Corrections
 from drip_odl.scans.rings import air_stripes, ring_offsets, strong_stripes
 from drip_odl.scans.scan import Scan
@@ -27,7 +27,8 @@ class Cleaned:
 
     @property
     def noise(self) -> np.ndarray:
-        return np.array([note["white_noise"] for note in self.notes])
+        """Per slice: the white noise that would be as strong in means of several bins."""
+        return np.array([note["white_noise"] * note["noise_width"] ** 0.5 for note in self.notes])
 
     def richest(self) -> tuple[np.ndarray, np.ndarray]:
         """The values and the noise of the one slice that shows the most."""
@@ -66,19 +67,23 @@ def _clean_in_place(
         sinogram[:] = filled(sinogram, spikes)
         stuck = stuck_pixels(sinogram, most_noise) | frozen_bands(sinogram, most_noise)
         sinogram[:] = filled(sinogram, np.broadcast_to(stuck, sinogram.shape))
+    blur = (
+        noise_blur(sinogram, scan.geometry.angles_deg, float(noise[0])) if automatic else (1.0, 1.0)
+    )
     rings = air = np.zeros(1)
+    air_noise = blur[0] * float(noise[0])
     if corrections.rings == "strong":
         sinogram -= (rings := strong_stripes(sinogram))
     elif corrections.rings == "auto" and automatic:
         rings = ring_offsets(sinogram)
-        sinogram -= (rings := rings + air_stripes(sinogram - rings, float(noise[0])))
+        sinogram -= (rings := rings + air_stripes(sinogram - rings, air_noise))
     if corrections.air == "auto" and automatic:
-        sinogram -= (air := air_level(sinogram, float(noise[0])))
+        sinogram -= (air := air_level(sinogram, air_noise))
     return {
         "unusable_values": int(unusable.sum()),
         "stuck_pixels": int(stuck.sum()),
         "zingers": int(spikes.sum()),
         "ring_offsets_rms": float(np.sqrt(np.mean(rings**2))),
         "air_level": float(air.mean()),
-        **noise_law(sinogram, noise),
+        **noise_law(sinogram, noise, blur),
     }

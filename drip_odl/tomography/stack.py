@@ -65,7 +65,9 @@ class Stack:
         errors = Errors(noise, misfit.share * root_mean_square(values), share, growth)
         scan = level.data(values)
         data, grain = as_data(scan, job.device), graininess(scan, noise)
-        sigma = errors.total(scan).hypot(torch.tensor(grain).float()).to(data)
+        width = np.array([note["noise_width"] for note in notes])
+        each_bin = replace(errors, noise=noise * (1 + (width - 1) / scan.averaged) ** -0.5)
+        sigma = each_bin.total(scan).hypot(torch.tensor(grain).float()).to(data)
         bound = allowed_residual(data, sigma)
         if job.method == "drip":
             image = methods.learned(self.calibration, values, errors, scan, bound)
@@ -75,7 +77,11 @@ class Stack:
             image = methods.filtered(pyramid, values)
         difference = data - level.exact(image)
         for i, note in enumerate(notes):
-            note |= {"white_noise": noise[i], "misfit": errors.misfit[i], "graininess": grain[i]}
+            note |= {
+                "white_noise": noise[i] / width[i] ** 0.5,
+                "misfit": errors.misfit[i],
+                "graininess": grain[i],
+            }
         result = judged(self._cropped(image), norms(difference), bound, sigma, misfit, notes)
         if not detailed:
             return result
