@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from ellipses import BODY, noisy, sinogram
+from scipy import ndimage
 
 from drip_odl import InputError, read_scan, reconstruct_scan
 from drip_odl.scans.cleaning import clean
@@ -159,3 +160,13 @@ def test_the_noise_of_each_ray_follows_from_its_photons(random):
     assert note["noise_growth"] == pytest.approx(0.5, abs=0.05) and note["photon_share"] > 0.6
     assert note["white_noise"] == pytest.approx(np.sqrt(np.mean(expected**2)), rel=0.15)
     assert cleaned(noisy(depth, 0.1))[1].notes[0]["noise_growth"] == 0
+
+
+@pytest.mark.parametrize("blur", [0.1, 0.6, 1.0])
+@pytest.mark.parametrize(("views", "zoom"), [(30, 0.9), (360, 2.0)], ids=["in air", "wide"])
+def test_noise_that_the_detector_blurs_is_found(blur, views, zoom, random):
+    truth = sinogram(np.arange(views) * 180 / views, BINS, zoom=zoom)
+    noise = ndimage.gaussian_filter1d(random.normal(0, 0.03, truth.shape), blur, mode="wrap")
+    _, found = cleaned(truth + noise)
+    assert found.notes[0]["white_noise"] == pytest.approx(noise.std(), rel=0.15)
+    assert found.noise[0] == pytest.approx(0.03, rel=0.25)

@@ -21,7 +21,9 @@ from drip_odl.cli import volume_file
 from drip_odl.cli.main import main
 from drip_odl.cli.scan_verdict import verdict
 from drip_odl.images.discs import disc
+from drip_odl.linear.products import chain, scaling
 from drip_odl.scans.rings import air_stripes, ring_offsets, strong_stripes
+from drip_odl.tomography.levels import Level
 from drip_odl.training import presets
 from drip_odl.training.model_file import SHIPPED
 
@@ -155,6 +157,20 @@ def test_the_last_fit_lets_no_noise_in(size, monkeypatch):
     monkeypatch.setattr("drip_odl.scans.cleaning.white_noise", lambda _: np.full(6, 0.092))
     result = solve(values, size=size)
     assert result.fits.all() and error(result) < 0.12
+
+
+def test_blurred_noise_stays_out_of_the_image(random):
+    noise = ndimage.gaussian_filter1d(random.normal(0, 0.06, CLEAN.shape), 1.0)
+    result = solve(CLEAN + noise)
+    assert result.fits.all() and error(result) < 0.08
+
+
+def test_the_bound_is_kept_where_the_faster_projector_is_off(monkeypatch):
+    off = property(
+        lambda level: level.exact.with_product(chain(scaling(1.02), level.exact._product))
+    )
+    monkeypatch.setattr(Level, "fast", off)
+    assert solve(noisy(CLEAN), beam_hardening="off").fits.all()
 
 
 def test_starved_rays_count_for_less(random, monkeypatch):

@@ -1,6 +1,5 @@
 """Corrected slices to images, by a model, by TV or by FBP."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -17,8 +16,7 @@ from drip_odl.linear.linear_map import LinearMap
 from drip_odl.models.problem import START_SPREAD, object_level
 from drip_odl.scans.geometry import Sinograms
 from drip_odl.scans.wide_objects import continued
-from drip_odl.tomography.calibration import Calibration
-from drip_odl.tomography.levels import OwnLevel
+from drip_odl.tomography.levels import Level, OwnLevel
 from drip_odl.tomography.pyramid import Errors, Pyramid, as_data
 
 _SHARPENING_ALPHA = 3.0  # times the squared gain, for the fit after a change of grid
@@ -28,31 +26,40 @@ _MOST_SUBPIXELS = 4  # per side
 _TV_WEIGHT = 3.0  # times the gain and σ
 
 
-def learned(
-    calibration: Calibration, values: np.ndarray, errors: Errors, scan: Sinograms, bound: Tensor
-) -> Tensor:
-    """The model's image, then a fit to the output grid's `scan` that just keeps the bound."""
-    pyramid = calibration.pyramid
-    A, data = pyramid.output.fast, as_data(scan, pyramid.device)
-    prior, last = pyramid.images(values, errors), pyramid.levels[-1]
-    # The fits use a faster projector than the check does, so they aim a little lower.
-    aim = 0.98 * bound if calibration.misfit.geometry_agrees else bound + math.inf
+def learned(pyramid: Pyramid, values: np.ndarray, errors: Errors, scan: Sinograms) -> Tensor:
+    """The model's image on the output's grid, whose data is `scan`."""
+    image, last = pyramid.images(values, errors), pyramid.levels[-1]
     if last is not pyramid.output:
-        prior = pyramid.output.resampled(prior, last)
-    if last.side < pyramid.output.side:  # the data has detail to add, as far as its noise allows
-        noise = replace(errors, misfit=0 * errors.misfit).total(scan)
-        alpha = (noise.to(prior) / (_DETAIL * object_level(prior))).square()
-        alpha = alpha.clamp(min=_SHARPENING_ALPHA * A.gain**2)
-    elif (beyond := norms(A(prior) - data) > aim).any():
-        alpha = A.norm**2 * torch.ones_like(bound).where(beyond, 1e6)
-    else:
-        return prior
+        image = pyramid.output.resampled(image, last)
+    if last.side >= pyramid.output.side:
+        return image
+    # The data has detail to add, as far as its noise allows.
+    A, noise = pyramid.output.fast, replace(errors, misfit=0 * errors.misfit).total(scan)
+    alpha = (noise.to(image) / (_DETAIL * object_level(image))).square()
+    alpha = alpha.clamp(min=_SHARPENING_ALPHA * A.gain**2)
+    return fit(A, as_data(scan, pyramid.device), image, alpha, LOOSE_TOLERANCE / 10)
 
-    def solve(samples: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:
-        image = fit(A, data[samples], prior[samples], alpha, LOOSE_TOLERANCE / 10)
-        return (norms(A(image) - data[samples]) / aim[samples]).nan_to_num(), image
 
-    return largest_fitting_alpha(solve, alpha, _LEAST_ALPHA * A.norm**2)[1][0]
+def within_bound(
+    level: Level, data: Tensor, image: Tensor, difference: Tensor, bound: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The image and its `difference` from the data, after a fit that just keeps the bound."""
+    beyond = (norms(difference) > bound).nonzero()[:, 0]
+    if not len(beyond):
+        return image, difference
+    A = level.fast
+
+    def solve(some: Tensor, alpha: Tensor) -> tuple[Tensor, ...]:
+        samples = beyond[some]
+        # The faster projector is a little off, so it is asked only for the change.
+        target = difference[samples] + A(image[samples])
+        found = fit(A, target, image[samples], alpha, LOOSE_TOLERANCE / 10)
+        left = data[samples] - level.exact(found)
+        return (norms(left) / bound[samples]).nan_to_num(), found, left
+
+    most = A.norm**2 * torch.ones_like(bound[beyond])
+    fitted, left = largest_fitting_alpha(solve, most, _LEAST_ALPHA * A.norm**2)[1]
+    return image.index_put((beyond,), fitted), difference.index_put((beyond,), left)
 
 
 def filtered(pyramid: Pyramid, values: np.ndarray) -> Tensor:

@@ -70,12 +70,14 @@ class Stack:
         sigma = each_bin.total(scan).hypot(torch.tensor(grain).float()).to(data)
         bound = allowed_residual(data, sigma)
         if job.method == "drip":
-            image = methods.learned(self.calibration, values, errors, scan, bound)
+            image = methods.learned(pyramid, values, errors, scan)
         elif job.method == "tv":
             image = methods.by_tv(level.fast, data, sigma, job.tv_weight)
         else:
             image = methods.filtered(pyramid, values)
         difference = data - level.exact(image)
+        if job.method == "drip" and misfit.geometry_agrees:
+            image, difference = methods.within_bound(level, data, image, difference, bound)
         for i, note in enumerate(notes):
             note |= {
                 "white_noise": noise[i] / width[i] ** 0.5,
