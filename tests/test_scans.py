@@ -21,7 +21,6 @@ from drip_odl.cli import volume_file
 from drip_odl.cli.main import main
 from drip_odl.cli.scan_verdict import verdict
 from drip_odl.images.discs import disc
-from drip_odl.linear.products import chain, scaling
 from drip_odl.scans.rings import air_stripes, ring_offsets, strong_stripes
 from drip_odl.tomography.levels import Level
 from drip_odl.training import presets
@@ -166,10 +165,7 @@ def test_blurred_noise_stays_out_of_the_image(random):
 
 
 def test_the_bound_is_kept_where_the_faster_projector_is_off(monkeypatch):
-    off = property(
-        lambda level: level.exact.with_product(chain(scaling(1.02), level.exact._product))
-    )
-    monkeypatch.setattr(Level, "fast", off)
+    monkeypatch.setattr(Level, "fast", property(lambda level: wrap(1.02 * level.exact.operator)))
     assert solve(noisy(CLEAN), beam_hardening="off").fits.all()
 
 

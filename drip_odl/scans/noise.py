@@ -1,6 +1,7 @@
 """A sinogram's noise: its size, its blur, and how it grows where fewer photons get through."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -100,6 +101,11 @@ def noise_law(
         "photon_share": 1 - rest / few if few else 0.0,
         "noise_growth": growth,
     }
+
+
+def in_one_value(noise: Any, width: Any, averaged: float) -> Any:
+    """σ of a mean of `averaged` bins that share their noise; `noise` would be that of many."""
+    return noise / (averaged + width - 1) ** 0.5
 
 
 def relative_noise(values: np.ndarray, growth: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from drip_odl.fitting.per_sample import norms
 from drip_odl.memory import samples_per_pass
 from drip_odl.scans.cleaning import clean
 from drip_odl.scans.misfit import graininess, root_mean_square
+from drip_odl.scans.noise import in_one_value
 from drip_odl.tomography import methods
 from drip_odl.tomography.calibration import Calibration
 from drip_odl.tomography.job import Job
@@ -61,13 +62,15 @@ class Stack:
             self.calibration.misfit,
         )
         values, noise = hardening.straightened(values), noise * hardening.noise_gain(values)
-        share, growth = (np.array([n[k] for n in notes]) for k in ("photon_share", "noise_growth"))
+        share, growth, width = (
+            np.array([note[name] for note in notes])
+            for name in ("photon_share", "noise_growth", "noise_width")
+        )
         errors = Errors(noise, misfit.share * root_mean_square(values), share, growth)
         scan = level.data(values)
         data, grain = as_data(scan, job.device), graininess(scan, noise)
-        width = np.array([note["noise_width"] for note in notes])
-        each_bin = replace(errors, noise=noise * (1 + (width - 1) / scan.averaged) ** -0.5)
-        sigma = each_bin.total(scan).hypot(torch.tensor(grain).float()).to(data)
+        parts = [in_one_value(noise, width, scan.averaged), errors.misfit, grain]
+        sigma = torch.tensor(np.linalg.norm(parts, axis=0)).to(data)
         bound = allowed_residual(data, sigma)
         if job.method == "drip":
             image = methods.learned(pyramid, values, errors, scan)
@@ -80,7 +83,7 @@ class Stack:
             image, difference = methods.within_bound(level, data, image, difference, bound)
         for i, note in enumerate(notes):
             note |= {
-                "white_noise": noise[i] / width[i] ** 0.5,
+                "white_noise": in_one_value(noise[i], width[i], 1),
                 "misfit": errors.misfit[i],
                 "graininess": grain[i],
             }
@@ -90,8 +93,8 @@ class Stack:
         measured, fbp = self._cropped(methods.measured(level.fast, image, sigma)), None
         if has_fbp(level.exact):
             fbp = self._cropped(image if job.method == "fbp" else methods.filtered(pyramid, values))
-        parts: dict[str, Any] = {"measured_part": measured, "prior_part": result.image - measured}
-        return replace(result, **parts, fbp=fbp, residual_sinogram=difference[:, 0])
+        split: dict[str, Any] = {"measured_part": measured, "prior_part": result.image - measured}
+        return replace(result, **split, fbp=fbp, residual_sinogram=difference[:, 0])
 
     def _cropped(self, images: Tensor) -> Tensor:
         margin = self.calibration.pyramid.output.margin

@@ -24,6 +24,7 @@ from drip_odl.operators import cone_beam
 from drip_odl.scans.cleaning import clean
 from drip_odl.scans.geometry import LENGTHS, Sinograms
 from drip_odl.scans.misfit import graininess, operator_misfit, root_mean_square
+from drip_odl.scans.noise import in_one_value
 from drip_odl.tomography import methods
 from drip_odl.tomography.calibration import Calibration, calibrate, with_misfit
 from drip_odl.tomography.hardening import Hardening
@@ -66,11 +67,12 @@ class Volume:
             self.notes["white_noise"],
         )
         notes = self.notes | {
+            "white_noise": in_one_value(noise, self.notes["noise_width"], 1),
             "misfit": misfit.share * _overall(root_mean_square(values)),
             "graininess": _overall(graininess(self.scan, np.array(noise))),
         }
         data = torch.from_numpy(_as_range(values, A).copy())[None, None].to(job.device)
-        white = noise / self.scan.averaged**0.5
+        white = in_one_value(noise, notes["noise_width"], self.scan.averaged)
         sigma = data.new_tensor([math.hypot(white, notes["misfit"], notes["graininess"])])
         bound = allowed_residual(data, sigma)
         if job.method == "tv":
