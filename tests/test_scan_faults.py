@@ -138,6 +138,14 @@ def test_counts_behind_slits_need_no_flats(edge, random):
     assert np.abs(cleaned(counts, counts=True)[1].values[0] - truth).max() < 0.04
 
 
+def test_a_dense_object_at_one_edge_is_no_slit():
+    truth = sinogram(2 * ANGLES, 200, [(10.0, (0, 0), (0.25, 0.25), 0)], shift=-98)
+    assert (
+        np.abs(cleaned(BEAM * np.exp(-truth), arc_deg=360, counts=True)[1].values[0] - truth).max()
+        < 0.05
+    )
+
+
 @pytest.mark.parametrize("inner", [0, 0.4, 0.7, 0.78])
 def test_a_centred_pipe_is_taken_for_neither_slits_nor_rings(inner):
     pipe = [(1e4, (0, 0), (0.8, 0.8), 0), (-1e4, (0, 0), (inner + 1e-3,) * 2, 0)]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 _AIR_BAND = 0.015  # of the strongest line integral
-_DARK, _BRIGHT = 0.15, 0.85  # of the air's counts
+_UNEVEN, _DARK, _BRIGHT = 0.002, 0.15, 0.85  # of the air's counts
 _EVEN = 0.003  # a cylinder four times as wide as the detector rises by this much in a margin
 
 
@@ -17,7 +17,7 @@ def edge_levels(values: np.ndarray) -> np.ndarray:
 def between_slits(counts: np.ndarray) -> slice:
     """The bins of (views, bins) that the beam reaches in full.
 
-    A slit is dark in every view, and the air beside it is bright for longer than its edge takes.
+    A slit is evenly dark in every view, and the air beside it is wider than its edge.
     """
     (least, most), margins = np.quantile(counts, [0.1, 0.9], axis=0), []
     air = ndimage.median_filter(least, 3).max()
@@ -25,7 +25,8 @@ def between_slits(counts: np.ndarray) -> slice:
         bright = least[side] > _BRIGHT * air
         start, dark = int(bright.argmax()), int((most[side] > _DARK * air).argmax())
         edge, plateau = start - dark, int(np.append(bright[start:], False).argmin())
-        margins.append(start + edge if dark >= 2 and plateau >= max(4, 3 * edge) else 0)
+        even = dark >= 2 and abs(most[side][0] - most[side][(dark - 1) // 2]) < _UNEVEN * air
+        margins.append(start + edge if even and plateau >= max(4, 3 * edge) else 0)
     return slice(margins[0], len(least) - margins[1])
 
 
