@@ -33,12 +33,12 @@ def ring_offsets(sinogram: np.ndarray) -> np.ndarray:
     parts = np.array([np.median(part, axis=0) for part in np.array_split(bends, _PARTS)])
     doubt = _CAUTION * ndimage.uniform_filter1d(parts.var(0, ddof=1), 5).clip(0) / _PARTS
     bends = np.median(bends, axis=0)
-    # What is round about the axis bends every view alike too: smoothly, or on both sides.
-    doubt += _CAUTION * ndimage.uniform_filter1d(_mirrored(bends) ** 2, 5).clip(0)
-    rough = np.diff(bends, 2) ** 2 * _ROUGHNESS
-    common = max(0, min(map(np.median, (bends**2, rough))) / _MEDIAN_SQUARE - np.median(doubt))
+    # What is round about the axis bends every view alike too: on both sides, or smoothly.
+    mirrored = _mirrored(bends)
+    lone = _lone_offsets(bends, doubt + _beyond(bends**2, doubt), mirrored)
+    doubt += _CAUTION * ndimage.uniform_filter1d(mirrored**2, 5).clip(0)
+    common = min(_beyond(bends**2, doubt), _beyond(_ROUGHNESS * np.diff(bends, 2) ** 2, doubt))
     doubt += _CAUTION * (ndimage.median_filter(bends, 7) ** 2 - common).clip(0)
-    lone = _lone_offsets(bends, doubt + common)
     if common == 0:
         return lone.astype("float32")
     bends = bends - np.diff(lone, 2)
@@ -52,6 +52,11 @@ def ring_offsets(sinogram: np.ndarray) -> np.ndarray:
     )
 
 
+def _beyond(squares: np.ndarray, doubt: np.ndarray) -> float:
+    """The usual variance that chance does not explain."""
+    return max(0, float(np.median(squares) / _MEDIAN_SQUARE - np.median(doubt)))
+
+
 def _mirrored(bends: np.ndarray) -> np.ndarray:
     """Their mirror image about the place where it matches them, or zero if none clearly does."""
     limit = np.quantile(np.abs(bends), 0.75)  # any single strong offset is its own mirror image
@@ -62,18 +67,19 @@ def _mirrored(bends: np.ndarray) -> np.ndarray:
     return ndimage.shift(bends[::-1], matches.argmax() + 1 - count, order=0)
 
 
-def _lone_offsets(bends: np.ndarray, variance: np.ndarray) -> np.ndarray:
+def _lone_offsets(bends: np.ndarray, variance: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
     """Strong ones of a few bins. Unlike an edge, they come back to the curve that they left."""
     offsets = np.zeros(len(bends) + 2)
     for width in _WIDTHS:
         shape = np.diff(np.pad(np.ones(width), 3), 2)
         windows = sliding_window_view(np.pad(bends - np.diff(offsets, 2), 1), len(shape))
         noise = sliding_window_view(np.pad(variance, 1), len(shape)).sum(1)
+        across = sliding_window_view(np.pad(mirrored**2, 1), len(shape)).sum(1)
         heights = windows @ shape / (shape @ shape)
         explained = heights**2 * (shape @ shape)
         rest = (windows**2).sum(1) - explained
         for start in np.flatnonzero(
-            (explained > 12 * noise) & (rest < 0.02 * explained + 2 * noise)
+            (explained > 12 * noise + 4 * across) & (rest < 0.02 * explained + 2 * noise)
         ):
             offsets[start + 2 : start + 2 + width] += heights[start]
     return offsets
@@ -114,7 +120,7 @@ def strong_stripes(sinogram: np.ndarray) -> np.ndarray:
 
     # Its own windows, 51 and 21 bins, would take a small detector's object with the stripes.
     bins = sinogram.shape[1]
-    large, small = min(51, bins // 16 * 2 + 1), min(21, bins // 128 * 2 + 3)
+    large, small = min(51, max(3, bins // 16 * 2 + 1)), min(21, bins // 128 * 2 + 3)
     with blame("The rings cannot be filtered", "Leave out --rings strong."):
         levelled = remove_large_stripe(sinogram, size=large, norm=False)
         return sinogram - remove_stripe_based_sorting(levelled, small)
