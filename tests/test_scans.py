@@ -359,6 +359,12 @@ def test_the_ct_presets_finer_grids_measure_the_same_object():
         assert 5e-4 < distance(data, scanner.A(truth)) < 0.02
 
 
+def test_a_short_arc_leaves_a_discs_axis_where_its_file_puts_it(real_data):
+    path = real_data / "htc2022" / "htc2022_tc_full.mat"
+    result = reconstruct_scan(path, "htc2022", size=96, keep_arc_deg=30, keep_from_deg=200)
+    assert result.report["corrections"]["axis"]["source"] == "the file" and result.fits.all()
+
+
 def test_the_tooth(real_data):
     result = reconstruct_scan(real_data / "tooth.h5", size=160, slices=0)
     assert result.fits.all()

@@ -11,6 +11,7 @@ from drip_odl.scans.geometry import Sinograms
 _STEPS = 6
 _INDEPENDENT_ERRORS = 25  # smooth errors have few degrees of freedom, however many bins there are
 _CANDIDATES = 23
+_SHORT_DEG = 75  # below, smooth errors hide in the image: measured on cuts of the Helsinki discs
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def find_axis(scan: Sinograms, wide: bool) -> Axis:
         error = float((left + step * response).norm() / response.norm()) / _INDEPENDENT_ERRORS**0.5
         if abs(step) < max(0.02, 0.3 * error):
             break
-    return Axis(position, math.hypot(error, step))
+    return Axis(position, math.hypot(error, step) * max(1, _SHORT_DEG / geometry.arc_deg))
 
 
 def _from_centroids(scan: Sinograms) -> float:
