@@ -171,7 +171,8 @@ def test_the_bound_is_kept_where_the_faster_projector_is_off(monkeypatch):
 
 def test_starved_rays_count_for_less(random, monkeypatch):
     parts = [*BODY, (25.0, (0.3, -0.1), (0.08, 0.08), 0)]
-    values = np.log(1e4 / random.poisson(1e4 * np.exp(-1.5 * sinogram(HALF_TURN, BINS, parts))))
+    counts = random.poisson(1e4 * np.exp(-1.5 * sinogram(HALF_TURN, BINS, parts)))
+    values = np.log(1e4 / counts.clip(0.5))
     truth = 1.5 * picture(BINS, parts)
     away = ~ndimage.binary_dilation(truth > 5, iterations=3)
     weighted = solve(values, beam_hardening="off")
