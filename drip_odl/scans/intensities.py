@@ -88,8 +88,7 @@ def _saturated(stored: np.ndarray, flat: np.ndarray, dark: np.ndarray) -> bool:
     ceiling = flat.max()
     shadowed = stored.min(1, keepdims=True) < 0.9 * ceiling  # unlike a gap between modules
     clipped = np.mean((flat == ceiling) & shadowed) > _CLIPPED and stored.max() == ceiling
-    measured = max(np.unique(flat).size, np.unique(dark).size) > _FEW_VALUES
-    return bool(clipped and measured)
+    return bool(clipped) and max(np.unique(flat).size, np.unique(dark).size) > _FEW_VALUES
 
 
 def _check_edges(scan: Scan, stored: np.ndarray) -> None:

@@ -30,12 +30,12 @@ def white_noise(sinogram: np.ndarray) -> np.ndarray:
         differences.append(np.diff(differences[0], axis=0, append=differences[0][-2:-1]) / 2**0.5)
     order = np.argsort(ndimage.uniform_filter1d(sinogram, 9)[:, 2:-2], axis=None)
     parts = np.array_split(order, 6)
-    each = [[np.median(np.abs(d.ravel()[part])) for part in parts] for d in differences]
+    each = [[_deviation(d.ravel()[part]) for part in parts] for d in differences]
     # Noise never falls with depth, so a faint part that seems noisier is full of edges.
     least = np.minimum.accumulate(np.min(each, axis=0)[::-1])[::-1]
     # The least of several medians is too low by chance, so it only bounds each part's own.
     chance = 1 + _MEDIAN_ERROR / max(1, len(parts[-1])) ** 0.5
-    return _MAD * np.minimum(each[0], chance * least) / 70**0.5
+    return np.minimum(each[0], chance * least) / 70**0.5
 
 
 def noise_blur(sinogram: np.ndarray, angles_deg: np.ndarray, sharp: float) -> tuple[float, float]:

@@ -47,13 +47,13 @@ def within_bound(
     beyond = (norms(difference) > bound).nonzero()[:, 0]
     if not len(beyond):
         return image, difference
+    # The faster projector is a little off, so it is asked only for the change.
     A = level.fast
+    target = difference[beyond] + A(image[beyond])
 
     def solve(some: Tensor, alpha: Tensor) -> tuple[Tensor, ...]:
         samples = beyond[some]
-        # The faster projector is a little off, so it is asked only for the change.
-        target = difference[samples] + A(image[samples])
-        found = fit(A, target, image[samples], alpha, LOOSE_TOLERANCE / 10)
+        found = fit(A, target[some], image[samples], alpha, LOOSE_TOLERANCE / 10)
         left = data[samples] - level.exact(found)
         return (norms(left) / bound[samples]).nan_to_num(), found, left
 
