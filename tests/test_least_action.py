@@ -84,12 +84,11 @@ def test_it_converges_to_the_dense_minimiser_from_any_start(name, settings):
     image, energy = dense_minimiser(action)
     assert distance(action.embedding(action.straight_path()[-1]), image) > 0.01  # φ matters
     image, energy = problem.in_user_units(image)[0], energy * problem.brightness[0] ** 2
-    starts = torch.stack(
-        [model.reconstruct(A, b, sigma).image[0], 0 * image, 5 * torch.randn_like(image)]
-    )
-    result = model.reconstruct(A, b[[0] * 3], sigma[0], iterations=600, alpha=2.0, start=starts)
-    assert max(distance(found, image) for found in result.image) < 1e-3
-    assert max(distance(found, energy) for found in result.energy) < 1e-5
+    for start in (None, torch.stack([0 * image, 5 * torch.randn_like(image)])):
+        data = b if start is None else b[[0, 0]]
+        result = model.reconstruct(A, data, sigma[0], iterations=600, alpha=2.0, start=start)
+        assert max(distance(found, image) for found in result.image) < 1e-3
+        assert max(distance(found, energy) for found in result.energy) < 1e-5
     score = dense_minimiser(action, problem.in_model_units(truth))[1] * problem.brightness**2
     assert distance(model.energy(A, b, truth, sigma, alpha=2.0), score) < 1e-3
 
