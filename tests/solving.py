@@ -1,0 +1,20 @@
+"""The phantom's clean scan, and its way through `reconstruct_scan`."""
+
+import numpy as np
+from ellipses import picture, sinogram
+from helpers import distance
+
+from drip_odl import reconstruct_scan
+
+BINS = 96
+HALF_TURN = np.arange(60) * 3.0
+CLEAN = sinogram(HALF_TURN, BINS)
+
+
+def solve(values, arc_deg=180, **options):
+    np.save("scan.npy", values)
+    return reconstruct_scan("scan.npy", arc_deg=arc_deg, bin_size=2 / values.shape[-1], **options)
+
+
+def error(result, **phantom):
+    return distance(result.image[0], picture(result.image.shape[-1], **phantom))

@@ -1,0 +1,118 @@
+"""Scanners' faults do not reach the image, and the object's own features do."""
+
+import numpy as np
+import pytest
+import torch
+from drip_odl.operators import limited_angle
+from ellipses import BODY, DRILLED, noisy, picture, sinogram
+from helpers import distance
+from scipy import ndimage
+from solving import BINS, CLEAN, HALF_TURN, error, solve
+
+from drip_odl import InputError, wrap
+from drip_odl.scans.rings import air_stripes, ring_offsets, strong_stripes
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_faulty_pixels_and_a_drifting_beam_do_not_reach_the_image(random):
+    drift = 0.05 + 0.02 * np.sin(np.arange(60) / 5)[:, None]
+    counts = 1e5 * np.exp(-noisy(CLEAN) - drift)
+    counts[:, 30], counts[:, 61], counts[7, 40:44], counts[20], counts[3, 50] = (
+        0,
+        9e4,
+        np.nan,
+        np.nan,
+        -3,
+    )
+    result = solve(counts, counts=True)
+    assert result.report["slices"][0]["stuck_pixels"] == 1
+    assert result.fits.all() and error(result) < 0.05
+    with pytest.raises(InputError, match="--dead-pixels off"):
+        solve(counts, counts=True, dead_pixels="off")
+    counts[:, 10:45] = np.nan
+    with pytest.raises(InputError, match="NaN"):
+        solve(counts, counts=True)
+
+
+def test_a_scan_that_was_cut_short_gives_the_image_of_its_other_views():
+    values = noisy(CLEAN)
+    values[45:] = 0
+    assert distance(solve(values).image, solve(values[:45], 135).image) < 1e-5
+    assert not solve(values, lost_views="keep").fits.any()
+
+
+def test_blurred_noise_stays_out_of_the_image(random):
+    noise = ndimage.gaussian_filter1d(random.normal(0, 0.06, CLEAN.shape), 1.0)
+    result = solve(CLEAN + noise)
+    assert result.fits.all() and error(result) < 0.08
+
+
+def test_starved_rays_count_for_less(random, monkeypatch):
+    parts = [*BODY, (25.0, (0.3, -0.1), (0.08, 0.08), 0)]
+    counts = random.poisson(1e4 * np.exp(-1.5 * sinogram(HALF_TURN, BINS, parts)))
+    values = np.log(1e4 / counts.clip(0.5))
+    truth = 1.5 * picture(BINS, parts)
+    away = ~ndimage.binary_dilation(truth > 5, iterations=3)
+    weighted = solve(values, beam_hardening="off")
+    monkeypatch.setattr("drip_odl.scans.noise._LEAST_RISE", np.inf)
+    even = solve(values, beam_hardening="off")
+    errors = [distance(each.image[0][away], truth[away]) for each in (weighted, even)]
+    assert weighted.fits.all() and errors[0] < 0.7 * errors[1]
+
+
+def test_rings_are_removed_but_a_centred_pipe_stays(random):
+    values, offsets = noisy(sinogram(np.arange(180), 256)), random.normal(0, 0.01, 256)
+    offsets[100] = 0.1
+    assert distance(np.diff(ring_offsets(values + offsets)), np.diff(offsets)) < 0.25
+    pipe = [(3.0, (0, 0), (0.7, 0.7), 0), (-3.0, (0, 0), (0.67, 0.67), 0)]
+    assert abs(ring_offsets(noisy(sinogram(np.arange(180), 256, pipe)))).max() < 0.004
+    auto, off = (solve(values + offsets, method="fbp", rings=mode) for mode in ("auto", "off"))
+    assert error(auto) < 0.85 * error(off)
+    wide = 0.1 * (abs(np.arange(256) - 130) < 4)
+    assert strong_stripes(values + wide)[:, 127:134].mean() == pytest.approx(0.1, abs=0.03)
+    assert distance(CLEAN - strong_stripes(noisy(CLEAN)), CLEAN) < 0.03
+
+
+def test_layers_around_the_axis_are_not_rings():
+    layers = [((-1) ** i, (0, 0), (r, r), 0) for i, r in enumerate(np.arange(0.85, 0, -0.08))]
+    values = noisy(sinogram(HALF_TURN, BINS, layers, shift=3.25), 0.001)
+    assert abs(ring_offsets(values)).max() < 0.002
+
+
+def test_a_smooth_round_object_is_not_hardened():
+    axis = (np.arange(80) - 39.5) / 40
+    blob = np.exp(-8 * (axis**2 + axis[:, None] ** 2))
+    result = solve(wrap(limited_angle(80, 40, 90, bins=80))(blob).numpy(), 90)
+    assert distance(result.image[0], 40 * blob) < 0.12
+
+
+def test_wide_drifting_stripes_leave_the_air_but_faint_objects_stay(random):
+    body = [(1.0, (0.05, 0), (0.3, 0.4), 0)]
+    tube = [(0.03, (0, 0), (0.8, 0.8), 0), (-0.03, (0, 0), (0.75, 0.75), 0)]
+    wire = [(0.3, (0.6, 0), (0.02, 0.02), 0)]
+    values, noise = sinogram(np.arange(180), 256, body), random.normal(0, 0.002, (180, 256))
+    stripes = np.outer(
+        np.linspace(0, 1, 180), np.convolve(random.normal(0, 0.002, 259), [1] * 4, "valid")
+    )
+    air = ~ndimage.binary_dilation(values.any(0), iterations=6)
+    found = air_stripes(values + noise + stripes, 0.002)
+    assert distance(np.diff(found)[:, air[1:]], np.diff(stripes)[:, air[1:]]) < 0.4
+    values = sinogram(np.arange(180), 256, body + tube + wire)
+    assert abs(air_stripes(values + noise, 0.002)).max() < 0.002
+    grains = [(0.05, random.uniform(-0.65, 0.65, 2), (0.02, 0.02), 0) for _ in range(200)]
+    assert not air_stripes(sinogram(np.arange(16) * 11.25, 256, body + grains), 1e-5).any()
+
+
+@pytest.mark.parametrize("parts", [DRILLED, None], ids=["one material", "three"])
+def test_beam_hardening_is_undone(parts):
+    phantom = {"parts": parts} if parts else {}
+    straight = sinogram(HALF_TURN, BINS, **phantom)
+    hardened = noisy(-np.log((np.exp(-0.5 * straight) + np.exp(-2 * straight)) / 2), 0.002)
+    truth = torch.tensor(picture(BINS, **phantom))
+    images = [solve(hardened, beam_hardening=mode).image[0] for mode in ("auto", "off")]
+    on, off = (distance(image * truth.sum() / image.sum(), truth) for image in images)
+    assert on < 0.05 and on < 0.7 * off

@@ -1,0 +1,60 @@
+"""The axis is found, and a wrong geometry is noticed."""
+
+import numpy as np
+import pytest
+from ellipses import noisy, picture, sinogram
+from helpers import distance
+from solving import BINS, CLEAN, error, solve
+
+from drip_odl import reconstruct_scan
+from drip_odl.cli.scan_verdict import verdict
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(("arc_deg", "source"), [(60, None), (100, 4.0), (360, 3.0)])
+def test_the_axis_is_found_on_any_arc(arc_deg, source):
+    values = sinogram(np.arange(60) * arc_deg / 60, BINS, shift=-5.4, source=source)
+    fan = {"source_distance": source, "detector_distance": 0} if source else {}
+    result = solve(noisy(values, 0.002), arc_deg, **fan)
+    assert result.report["corrections"]["axis"]["bin"] == pytest.approx(47.5 - 5.4, abs=0.5)
+    assert result.fits.all() and error(result) < (0.3 if arc_deg < 180 else 0.05)
+
+
+def test_a_wrong_geometry_does_not_fit():
+    values = noisy(CLEAN)
+    assert not solve(values, axis_bin=53).fits.any()
+    assert not solve(values, arc_deg=360).fits.any()
+    assert not solve(values, arc_deg=145).fits.any()
+    assert not solve(values[:20], arc_deg=60, axis_bin=57).fits.any()
+    assert not solve(values, arc_deg=90).fits.any()
+    assert not solve(np.random.default_rng(0).permutation(values)).fits.any()
+    assert not solve(values[:40], arc_deg=120, axis_bin=55).fits.any()
+
+
+@pytest.mark.parametrize("arc_deg", [60, 90])
+def test_a_short_arc_that_is_given_as_half_of_itself_does_not_fit(arc_deg, random):
+    grains = [(1.0, random.uniform(-0.5, 0.5, 2), (0.1, 0.06), turn) for turn in range(8)]
+    values = noisy(sinogram(np.arange(60) * arc_deg / 60, BINS, grains))
+    assert solve(values, arc_deg).fits.all()
+    wrong = solve(values, arc_deg / 2)
+    assert not wrong.fits.any() and "another arc" in verdict(wrong.report)
+
+
+@pytest.mark.parametrize(("arc_deg", "shift"), [(180, 3), (360, 30)])
+def test_an_object_wider_than_the_detector(arc_deg, shift):
+    values = noisy(sinogram(np.arange(120) * arc_deg / 120, BINS, shift=shift, zoom=1.8))
+    result = solve(values, arc_deg)
+    assert result.report["corrections"]["axis"]["bin"] == pytest.approx(47.5 + shift, abs=0.5)
+    middle = (slice(16, -16),) * 2
+    assert distance(result.image[0][middle], picture(BINS, zoom=1.8)[middle]) < 0.1
+    assert result.fits.all()
+
+
+def test_a_short_arc_leaves_a_discs_axis_where_its_file_puts_it(real_data):
+    path = real_data / "htc2022" / "htc2022_tc_full.mat"
+    result = reconstruct_scan(path, "htc2022", size=96, keep_arc_deg=30, keep_from_deg=200)
+    assert result.report["corrections"]["axis"]["source"] == "the file" and result.fits.all()

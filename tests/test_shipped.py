@@ -1,0 +1,30 @@
+"""The shipped models, and the presets that train them."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from ellipses import picture
+from helpers import distance
+
+from drip_odl import load
+from drip_odl.training import presets
+from drip_odl.training.model_file import SHIPPED
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_shipped_model_is_small_and_is_what_its_preset_trains(name):
+    folder, model = Path(presets.__file__).parents[1] / "shipped", load(name)
+    assert (folder / f"{name}.safetensors").stat().st_size <= 5e6
+    assert f"--preset {name}" in (folder / f"{name}.md").read_text()
+    preset = presets.PRESETS[name]
+    assert model.trained["geometry"]["grid"] == preset.grid
+    assert model.trained.get("drafts", False) == ("drafts" in preset.conditions)
+    assert json.loads(json.dumps(preset.settings)).items() <= model.settings.items()
+
+
+def test_the_ct_presets_finer_grids_measure_the_same_object():
+    for scanner in [each for each in presets.PRESETS["ct"].scanners() if each.fine][::3]:
+        truth, data = scanner.scan(torch.tensor(picture(scanner.side)).float()[None, None])
+        assert 5e-4 < distance(data, scanner.A(truth)) < 0.02
