@@ -90,6 +90,14 @@ def test_a_smooth_round_object_is_not_hardened():
     assert distance(result.image[0], 40 * blob) < 0.12
 
 
+@pytest.mark.parametrize(("filling", "radius"), [(0.75, 0.6), (0.85, 0.68), (0.9, 0.5)])
+def test_a_sample_in_a_denser_tube_is_not_hardened(filling, radius):
+    parts = [(1.0, (0, 0), (0.75, 0.75), 0), (filling - 1, (0, 0), (radius, radius), 0)]
+    result = solve(noisy(sinogram(HALF_TURN, BINS, parts)))
+    assert not result.report["corrections"]["beam_hardening"]["applied"]
+    assert result.image[0, 40:56, 40:56].mean() == pytest.approx(filling, rel=0.02)
+
+
 def test_wide_drifting_stripes_leave_the_air_but_faint_objects_stay(random):
     body = [(1.0, (0.05, 0), (0.3, 0.4), 0)]
     tube = [(0.03, (0, 0), (0.8, 0.8), 0), (-0.03, (0, 0), (0.75, 0.75), 0)]

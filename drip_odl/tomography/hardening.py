@@ -4,14 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy import ndimage
 from skimage.filters import threshold_otsu
 from torch.nn import functional
 
 from drip_odl.scans.consistency import Consistency
 from drip_odl.scans.misfit import root_mean_square
+from drip_odl.tomography.levels import Level
 from drip_odl.tomography.pyramid import Errors, Pyramid
 
 _ROUNDS = 4
+_POWERS = (1, 2, 3)
+_SUBPIXELS = 3  # per side, for the thresholded image
 _ONE_MATERIAL = 0.03  # the most that a binary image may misfit the straightened data
 _GAIN = 1.3  # how many times better than a straight line the curve must fit
 _LEAST_BEND = 0.01
@@ -64,25 +68,53 @@ def _from_one_material(
     """Fit the values to the path lengths through the thresholded image, and reconstruct again."""
     level, found = pyramid.levels[0], Hardening()
     measured = level.data(values).values.ravel().astype(float)
-    powers = measured[:, None] ** [1, 2, 3]
+    powers, images = measured[:, None] ** _POWERS, []
     for round_ in range(_ROUNDS):
-        image = pyramid.drafts(found.straightened(values), errors)
-        fine = functional.interpolate(image, scale_factor=3, mode="bicubic")
-        material = functional.avg_pool2d((fine > threshold_otsu(fine.cpu().numpy())).float(), 3)
-        lengths = level.fast(material).flatten().double().cpu().numpy()
-        fits = [np.linalg.lstsq(powers[:, :terms], lengths)[0] for terms in (1, 3)]
-        straight, curved = (
-            np.linalg.norm(powers[:, : len(c)] @ c - lengths) / (np.linalg.norm(lengths) + 1e-30)
-            for c in fits
-        )
-        better = _scaled(fits[1], values, "the object is of one material")
+        image = pyramid.drafts(found.straightened(values), errors).cpu()
+        images.append(functional.interpolate(image, scale_factor=_SUBPIXELS, mode="bicubic")[0, 0])
+        lengths = _path_lengths(level, _material(images[-1].numpy()))
+        curve, curved = _least_squares(powers, lengths)
+        better = _scaled(curve, values, "the object is of one material")
         if better is None or (curved > 3 * _ONE_MATERIAL and not forced):
             return None
         settled = round_ and abs(better.bend(values) - found.bend(values)) < 0.002
         found = better
         if settled:
             break
-    return found if forced or (curved < _ONE_MATERIAL and straight > _GAIN * curved) else None
+    if forced:
+        return found
+    if curved >= _ONE_MATERIAL or _least_squares(powers[:, :1], lengths)[1] <= _GAIN * curved:
+        return None
+    # A dense wall is bright at the rim too. Both explanations face the same noise in `measured`.
+    walled = np.stack([_path_lengths(level, part) for part in _two_materials(images[0].numpy())], 1)
+    rival, own = (_least_squares(t, measured)[1] for t in (walled, lengths[:, None] ** _POWERS))
+    return found if own < rival else None
+
+
+def _material(image: np.ndarray) -> np.ndarray:
+    return image > threshold_otsu(image)
+
+
+def _two_materials(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The object and its denser part. Its blurred outline counts with what lies just inside."""
+    whole = _material(image)
+    inside = ndimage.binary_erosion(whole, iterations=_SUBPIXELS + 1)
+    if not inside.any():
+        return whole, inside
+    nearest = ndimage.distance_transform_edt(~inside, return_distances=False, return_indices=True)
+    return whole, whole & (image[tuple(nearest)] > threshold_otsu(image[inside]))
+
+
+def _path_lengths(level: Level, part: np.ndarray) -> np.ndarray:
+    shares = functional.avg_pool2d(torch.from_numpy(part)[None].float(), _SUBPIXELS)
+    return level.fast(shares).flatten().double().numpy()
+
+
+def _least_squares(terms: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]:
+    """The coefficients, and the share of `target` that they leave."""
+    coefficients = np.linalg.lstsq(terms, target)[0]
+    left = np.linalg.norm(terms @ coefficients - target)
+    return coefficients, float(left / (np.linalg.norm(target) + 1e-30))
 
 
 def _from_consistency(check: Consistency, values: np.ndarray) -> Hardening | None:
