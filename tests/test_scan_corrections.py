@@ -10,7 +10,7 @@ from scipy import ndimage
 from solving import BINS, CLEAN, HALF_TURN, error, solve
 
 from drip_odl import InputError, wrap
-from drip_odl.scans.rings import air_stripes, ring_offsets, strong_stripes
+from drip_odl.scans.rings import air_stripes, find_rings, strong_stripes
 
 
 @pytest.fixture(autouse=True)
@@ -67,9 +67,9 @@ def test_starved_rays_count_for_less(random, monkeypatch):
 def test_rings_are_removed_but_a_centred_pipe_stays(random):
     values, offsets = noisy(sinogram(np.arange(180), 256)), random.normal(0, 0.01, 256)
     offsets[100] = 0.1
-    assert distance(np.diff(ring_offsets(values + offsets)), np.diff(offsets)) < 0.25
+    assert distance(np.diff(find_rings(values + offsets).offsets), np.diff(offsets)) < 0.25
     pipe = [(3.0, (0, 0), (0.7, 0.7), 0), (-3.0, (0, 0), (0.67, 0.67), 0)]
-    assert abs(ring_offsets(noisy(sinogram(np.arange(180), 256, pipe)))).max() < 0.004
+    assert abs(find_rings(noisy(sinogram(np.arange(180), 256, pipe))).offsets).max() < 0.004
     auto, off = (solve(values + offsets, method="fbp", rings=mode) for mode in ("auto", "off"))
     assert error(auto) < 0.85 * error(off)
     wide = 0.1 * (abs(np.arange(256) - 130) < 4)
@@ -77,10 +77,20 @@ def test_rings_are_removed_but_a_centred_pipe_stays(random):
     assert distance(CLEAN - strong_stripes(noisy(CLEAN)), CLEAN) < 0.03
 
 
+def test_a_noisy_flats_wide_rings_do_not_become_structure(random, monkeypatch):
+    values = noisy(sinogram(np.arange(90) * 2, BINS), 0.06)
+    ringed = values + random.normal(0, 0.06, BINS)
+    result = solve(ringed, axis_bin=47.5)
+    assert result.report["slices"][0]["ring_spread"] == pytest.approx(0.06, rel=0.3)
+    assert solve(values).report["slices"][0]["wide_ring_offsets_rms"] == 0
+    monkeypatch.setattr("drip_odl.tomography.wide_rings._WORTHWHILE", np.inf)
+    assert result.fits.all() and error(result) < 0.9 * error(solve(ringed, axis_bin=47.5))
+
+
 def test_layers_around_the_axis_are_not_rings():
     layers = [((-1) ** i, (0, 0), (r, r), 0) for i, r in enumerate(np.arange(0.85, 0, -0.08))]
     values = noisy(sinogram(HALF_TURN, BINS, layers, shift=3.25), 0.001)
-    assert abs(ring_offsets(values)).max() < 0.002
+    assert abs(find_rings(values).offsets).max() < 0.002
 
 
 def test_a_smooth_round_object_is_not_hardened():

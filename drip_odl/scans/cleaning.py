@@ -16,7 +16,7 @@ from drip_odl.scans.defects import (
 from drip_odl.scans.intensities import line_integrals
 from drip_odl.scans.noise import noise_blur, noise_law, white_noise
 from drip_odl.scans.options import Corrections
-from drip_odl.scans.rings import air_stripes, ring_offsets, strong_stripes
+from drip_odl.scans.rings import air_stripes, find_rings, strong_stripes
 from drip_odl.scans.scan import Scan
 
 
@@ -25,10 +25,17 @@ class Cleaned:
     values: np.ndarray  # (slices, views, bins) of line integrals
     notes: list[dict[str, float]]  # per slice: what was changed
 
+    def __getitem__(self, slices: slice) -> Cleaned:
+        return Cleaned(self.values[slices], self.notes[slices])
+
+    def each(self, name: str) -> np.ndarray:
+        """One of the notes, for all slices."""
+        return np.array([note[name] for note in self.notes])
+
     @property
     def noise(self) -> np.ndarray:
         """Per slice: the white noise that would be as strong in means of several bins."""
-        return np.array([note["white_noise"] * note["noise_width"] ** 0.5 for note in self.notes])
+        return self.each("white_noise") * self.each("noise_width") ** 0.5
 
     def richest(self) -> tuple[np.ndarray, np.ndarray]:
         """The values and the noise of the one slice that shows the most."""
@@ -71,11 +78,12 @@ def _clean_in_place(
         noise_blur(sinogram, scan.geometry.angles_deg, float(noise[0])) if automatic else (1.0, 1.0)
     )
     rings = air = np.zeros(1)
+    ring_spread = 0.0
     air_noise = blur[0] * float(noise[0])
     if corrections.rings == "strong":
         sinogram -= (rings := strong_stripes(sinogram))
     elif corrections.rings == "auto" and automatic:
-        rings = ring_offsets(sinogram)
+        rings, ring_spread = find_rings(sinogram)
         sinogram -= (rings := rings + air_stripes(sinogram - rings, air_noise))
     if corrections.air == "auto" and automatic:
         sinogram -= (air := air_level(sinogram, air_noise))
@@ -84,6 +92,7 @@ def _clean_in_place(
         "stuck_pixels": int(stuck.sum()),
         "zingers": int(spikes.sum()),
         "ring_offsets_rms": float(np.sqrt(np.mean(rings**2))),
+        "ring_spread": ring_spread * blur[1],  # the flats' noise is blurred as the scan's is
         "air_level": float(air.mean()),
         **noise_law(sinogram, noise, blur),
     }

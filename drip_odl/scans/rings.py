@@ -5,6 +5,9 @@ second difference holds only the offsets, except where its parts disagree. Filte
 sinogram itself, as algotom's do, take the object's finest detail with them.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 import scipy.linalg
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,6 +17,7 @@ from drip_odl.errors import blame
 from drip_odl.scans.air import edge_levels
 
 _PARTS = 6
+FEWEST_VIEWS = 2 * _PARTS
 _CAUTION = 3.0  # times the variance that the parts show, as neighbouring views err alike
 _MEDIAN_SQUARE = 0.455  # of a unit normal variable
 _ROUGHNESS = 6 / 70  # the variance of second differences of white noise, over that of fourth ones
@@ -25,13 +29,23 @@ _LEAST_AIR = 0.4  # of a bin's views
 _MOST_DEVIATIONS = 6  # beyond, it is an edge that stands still
 
 
-def ring_offsets(sinogram: np.ndarray) -> np.ndarray:
-    """Per bin; zero unless the parts of the scan agree on them."""
-    if len(sinogram) < 2 * _PARTS:
-        return np.zeros(sinogram.shape[1], "float32")
+class Rings(NamedTuple):
+    offsets: np.ndarray  # per bin
+    spread: float  # the σ that every pixel's offset has, lone strong ones aside
+
+
+def scatter_between_parts(values: np.ndarray, average: Callable[..., np.ndarray]) -> np.ndarray:
+    """Per bin: the variance of the `average` over the views, as parts of the scan show it."""
+    parts = np.array([average(part, axis=0) for part in np.array_split(values, _PARTS)])
+    return ndimage.uniform_filter1d(parts.var(0, ddof=1), 5).clip(0) / _PARTS
+
+
+def find_rings(sinogram: np.ndarray) -> Rings:
+    """None unless the parts of the scan agree on them."""
+    if len(sinogram) < FEWEST_VIEWS:
+        return Rings(np.zeros(sinogram.shape[1], "float32"), 0.0)
     bends = np.diff(sinogram.astype(float), 2, axis=1)
-    parts = np.array([np.median(part, axis=0) for part in np.array_split(bends, _PARTS)])
-    doubt = _CAUTION * ndimage.uniform_filter1d(parts.var(0, ddof=1), 5).clip(0) / _PARTS
+    doubt = _CAUTION * scatter_between_parts(bends, np.median)
     bends = np.median(bends, axis=0)
     # What is round about the axis bends every view alike too: on both sides, or smoothly.
     mirrored = _mirrored(bends)
@@ -40,16 +54,15 @@ def ring_offsets(sinogram: np.ndarray) -> np.ndarray:
     common = min(_beyond(bends**2, doubt), _beyond(_ROUGHNESS * np.diff(bends, 2) ** 2, doubt))
     doubt += _CAUTION * (ndimage.median_filter(bends, 7) ** 2 - common).clip(0)
     if common == 0:
-        return lone.astype("float32")
+        return Rings(lone.astype("float32"), 0.0)
     bends = bends - np.diff(lone, 2)
     # What is far beyond the usual offset is an edge that stands still: a centred cylinder's.
     doubt = doubt + 10 * ndimage.maximum_filter1d((bends**2 - 16 * common).clip(0), 5)
     # The least-squares estimate of white offsets, whose second differences have this covariance.
     bands = np.outer([1.0, -4, 6], np.ones(len(bends)))
     bands[2] += 6 * doubt / common
-    return (lone + np.convolve(scipy.linalg.solveh_banded(bands, bends), [1, -2, 1])).astype(
-        "float32"
-    )
+    offsets = lone + np.convolve(scipy.linalg.solveh_banded(bands, bends), [1, -2, 1])
+    return Rings(offsets.astype("float32"), (common / 6) ** 0.5)
 
 
 def _beyond(squares: np.ndarray, doubt: np.ndarray) -> float:
@@ -91,7 +104,7 @@ def air_stripes(sinogram: np.ndarray, noise: float) -> np.ndarray:
     band = max(6 * noise, _FAINT * (np.quantile(sinogram, 0.995) - level))
     air = ~ndimage.maximum_filter1d(abs(sinogram - level) > band, 2 * _CLEARANCE + 1)
     known = air.mean(0) >= _LEAST_AIR
-    if len(sinogram) < 2 * _PARTS or known.sum() < 4 * _CLEARANCE:
+    if len(sinogram) < FEWEST_VIEWS or known.sum() < 4 * _CLEARANCE:
         return np.zeros_like(sinogram)
     air, trends = air[:, known], np.vander(np.linspace(-1, 1, len(sinogram)), 2, increasing=True)
     gram = np.einsum("vi,vj,vb->bij", trends, trends, air, optimize=True)

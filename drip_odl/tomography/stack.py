@@ -11,7 +11,7 @@ from torch import Tensor
 from drip_odl.classical.fbp import has_fbp
 from drip_odl.fitting.per_sample import norms
 from drip_odl.memory import samples_per_pass
-from drip_odl.scans.cleaning import clean
+from drip_odl.scans.cleaning import Cleaned, clean
 from drip_odl.scans.misfit import graininess, root_mean_square
 from drip_odl.scans.noise import in_one_value
 from drip_odl.tomography import methods
@@ -19,6 +19,7 @@ from drip_odl.tomography.calibration import Calibration
 from drip_odl.tomography.job import Job
 from drip_odl.tomography.pyramid import Errors, as_data
 from drip_odl.tomography.result import ScanResult, allowed_residual, judged
+from drip_odl.tomography.wide_rings import wide_offsets
 
 _VALUES_PER_READ = 2**23
 
@@ -46,30 +47,23 @@ class Stack:
         for read in (slices[first : first + per_read] for first in range(0, len(slices), per_read)):
             cleaned = clean(scan, slice(read.start, read.stop, read.step), self.job.corrections)
             for part in (slice(first, first + per_pass) for first in range(0, len(read), per_pass)):
-                pairs = zip(read[part], cleaned.notes[part], strict=True)
-                notes = [{"slice": index} | note for index, note in pairs]
                 wanted = any(index in detailed for index in read[part])
-                yield self._block(cleaned.values[part], cleaned.noise[part], notes, wanted)
+                yield self._block(cleaned[part], read[part], wanted)
 
     @torch.no_grad()
-    def _block(
-        self, values: np.ndarray, noise: np.ndarray, notes: list[dict[str, Any]], detailed: bool
-    ) -> ScanResult:
-        job, pyramid = self.job, self.calibration.pyramid
-        level, hardening, misfit = (
-            pyramid.output,
-            self.calibration.hardening,
-            self.calibration.misfit,
-        )
-        values, noise = hardening.straightened(values), noise * hardening.noise_gain(values)
-        share, growth, width = (
-            np.array([note[name] for note in notes])
-            for name in ("photon_share", "noise_growth", "noise_width")
-        )
-        errors = Errors(noise, misfit.share * root_mean_square(values), share, growth)
+    def _block(self, cleaned: Cleaned, slices: range, detailed: bool) -> ScanResult:
+        job, pyramid, misfit = self.job, self.calibration.pyramid, self.calibration.misfit
+        level, hardening = pyramid.output, self.calibration.hardening
+        values = hardening.straightened(cleaned.values)
+        gain = hardening.noise_gain(cleaned.values)
+        noise, photons = gain * cleaned.noise, map(cleaned.each, ("photon_share", "noise_growth"))
+        errors = Errors(noise, misfit.share * root_mean_square(values), *photons)
+        rings = wide_offsets(pyramid, values, errors, gain * cleaned.each("ring_spread"))
+        values = values - rings
         scan = level.data(values)
         data, grain = as_data(scan, job.device), graininess(scan, noise)
-        parts = [in_one_value(noise, width, scan.averaged), errors.misfit, grain]
+        white = in_one_value(noise, cleaned.each("noise_width"), scan.averaged)
+        parts = [white, errors.misfit, grain]
         sigma = torch.tensor(np.linalg.norm(parts, axis=0)).to(data)
         bound = allowed_residual(data, sigma)
         if job.method == "drip":
@@ -81,12 +75,16 @@ class Stack:
         difference = data - level.exact(image)
         if job.method == "drip" and misfit.geometry_agrees:
             image, difference = methods.within_bound(level, data, image, difference, bound)
-        for i, note in enumerate(notes):
-            note |= {
-                "white_noise": in_one_value(noise[i], width[i], 1),
-                "misfit": errors.misfit[i],
-                "graininess": grain[i],
-            }
+        figures = {
+            "white_noise": gain * cleaned.each("white_noise"),
+            "wide_ring_offsets_rms": root_mean_square(rings),
+            "misfit": errors.misfit,
+            "graininess": grain,
+        }
+        notes = [
+            {"slice": index} | cleaned.notes[i] | {name: v[i] for name, v in figures.items()}
+            for i, index in enumerate(slices)
+        ]
         result = judged(self._cropped(image), norms(difference), bound, sigma, misfit, notes)
         if not detailed:
             return result

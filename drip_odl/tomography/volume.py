@@ -30,7 +30,7 @@ from drip_odl.tomography.calibration import Calibration, calibrate, with_misfit
 from drip_odl.tomography.hardening import Hardening
 from drip_odl.tomography.job import Job
 from drip_odl.tomography.levels import OwnLevel
-from drip_odl.tomography.pyramid import Pyramid
+from drip_odl.tomography.pyramid import Errors, Pyramid
 from drip_odl.tomography.result import ScanResult, allowed_residual, judged
 
 _BYTES_PER_VALUE = 60
@@ -81,7 +81,10 @@ class Volume:
             request = Request(
                 bound if misfit.geometry_agrees else bound + math.inf, tolerance=LOOSE_TOLERANCE
             )
-            image = job.model.run(Measurements.of(A, data), or_one(sigma), request)[0]
+            told = Errors(np.array([noise]), np.hypot(notes["misfit"], [notes["graininess"]]))
+            image = job.model.run(
+                Measurements.of(A, data), or_one(told.total(self.scan).to(data)), request
+            )[0]
         difference, inner = data - A(image), slice(margin, -margin or None)
         shown, measured = (
             v[0, 0, list(slices), inner, inner] for v in (image, methods.measured(A, image, sigma))
