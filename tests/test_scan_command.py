@@ -6,14 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+import torch
 from ellipses import noisy, picture, sinogram
 from helpers import distance, failure
 from PIL import Image
 from solving import HALF_TURN
 
-from drip_odl import load
+from drip_odl import load, read_scan
 from drip_odl.cli import volume_file
 from drip_odl.cli.main import main
+from drip_odl.tomography.lookalike import examples_like
 
 
 @pytest.fixture(autouse=True)
@@ -63,6 +65,19 @@ def test_an_interruption_keeps_the_finished_slices(stack, monkeypatch):
     main([*stack, "--out", "x.npy", "--resume"])
     assert distance(np.load("x.npy"), np.load("whole.npy")) < 1e-5
     assert not list(Path().glob("*partial*"))
+
+
+def test_fine_tuning_has_the_views_per_pixel_of_each_grid(monkeypatch):
+    monkeypatch.setattr("drip_odl.tomography.lookalike._IMAGE_SHARE", 0.002)
+    monkeypatch.setattr("drip_odl.training.scanners.factorise", lambda A: None)
+    np.save("large.npy", noisy(sinogram(np.arange(60) * 2, 384)))
+    examples, _ = examples_like(read_scan("large.npy", arc_deg=120), load("ct"), None, None)
+    shapes = [(each.A.range_shape[0], each.A.domain_shape[0]) for each in examples.scanners]
+    expected = [60 / 96, 60 / 192, 60 / 384]
+    assert [views / side for views, side in shapes] == pytest.approx(expected, rel=0.03)
+    for scanner in examples.scanners:
+        truth, data = scanner.scan(torch.tensor(picture(scanner.side)).float()[None, None])
+        assert 1e-4 < distance(scanner.A(truth), data) < 0.02
 
 
 def test_fine_tuning_for_a_scan(stack, monkeypatch):

@@ -9,7 +9,7 @@ from drip_odl.images.dataset import load_images
 from drip_odl.linear.linear_map import wrap
 from drip_odl.models.base import Model
 from drip_odl.scans.cleaning import clean
-from drip_odl.scans.geometry import Sinograms
+from drip_odl.scans.geometry import ScanGeometry
 from drip_odl.scans.misfit import root_mean_square
 from drip_odl.scans.options import Corrections
 from drip_odl.scans.scan import Scan
@@ -21,7 +21,8 @@ from drip_odl.training.examples import ImageExamples, OneOperator
 from drip_odl.training.presets import MOST_RAYS, PRESETS, SMALL_SIDE
 from drip_odl.training.scanners import Scanner
 
-_LARGEST_SIDE = 128
+_LARGEST_SIDE = 96
+_FEWEST_VIEWS = 12
 _IMAGE_SHARE = 0.15  # of a preset's phantoms: enough for minutes of training
 
 
@@ -43,20 +44,30 @@ def examples_like(
         rows, columns = first.A.domain_shape
         return OneOperator(first.A, load_images(data, (rows, columns))), span
     if first.views:
-        return PRESETS["htc2022"].examples(data, [_on_its_grid(first, values)], _IMAGE_SHARE), span
-    # The networks see only a part of a large image, so small ones with the same angles serve.
-    covering = Sinograms(first.geometry, values).within(first.extent).geometry
-    side = int(np.clip(MOST_RAYS // len(covering.angles_deg), SMALL_SIDE, _LARGEST_SIDE))
-    scanner = Scanner(Level(covering, min(side, first.side), first.extent).exact, round_view=True)
-    return PRESETS["ct"].examples(data, [scanner], _IMAGE_SHARE), span
+        scanners = [_scanner(first.data(values).geometry, first.side, first.extent)]
+        return PRESETS["htc2022"].examples(data, scanners, _IMAGE_SHARE), span
+    scanners = [_miniature(level, values) for level in levels]
+    return PRESETS["ct"].examples(data, scanners, _IMAGE_SHARE), span
 
 
-def _on_its_grid(level: Level, values: np.ndarray) -> Scanner:
-    geometry = level.data(values).geometry
+def _miniature(level: Level, values: np.ndarray) -> Scanner:
+    """A small grid with the same arc and as many views per pixel, which leaves the same streaks."""
+    scan = level.data(values).within(level.extent)
+    per_pixel = len(scan.geometry.angles_deg) / level.side
+    side = min(level.side, int(np.clip((MOST_RAYS / per_pixel) ** 0.5, SMALL_SIDE, _LARGEST_SIDE)))
+    scan = scan.with_pitch(level.extent / side).thinned(max(_FEWEST_VIEWS, round(per_pixel * side)))
+    return replace(_scanner(scan.geometry, side, level.extent), round_view=True)
+
+
+def _scanner(geometry: ScanGeometry, side: int, extent: float) -> Scanner:
+    """Its data comes from a finer grid. A model would else learn to trust a real scan too far."""
     halved = replace(
         geometry,
         bins=2 * geometry.bins,
         bin_size=geometry.bin_size / 2,
         axis_bin=2 * geometry.axis_bin + 0.5,
     )
-    return Scanner(level.exact, wrap(halved.operator(2 * level.side, level.pixel_size / 2)))
+    coarse, fine = (
+        wrap(each.operator(n, extent / n)) for each, n in ((geometry, side), (halved, 2 * side))
+    )
+    return Scanner(coarse, fine)
