@@ -8,6 +8,8 @@ from solving import BINS, CLEAN, error, solve
 
 from drip_odl import reconstruct_scan
 from drip_odl.cli.scan_verdict import verdict
+from drip_odl.scans.axis import Axis, find_axis
+from drip_odl.scans.geometry import ScanGeometry, Sinograms
 
 
 @pytest.fixture(autouse=True)
@@ -52,6 +54,25 @@ def test_an_object_wider_than_the_detector(arc_deg, shift):
     middle = (slice(16, -16),) * 2
     assert distance(result.image[0][middle], picture(BINS, zoom=1.8)[middle]) < 0.1
     assert result.fits.all()
+
+
+def inside_of_a_rock(views, arc_deg, bins, shift, width, sigma):
+    random = np.random.default_rng(1)
+    places = random.uniform(-0.65 * width, 0.65 * width, (60, 2))
+    parts = [(1.0, (0.1, 0), (width, width), 0), *((-1.0, p, (0.06, 0.04), p[0]) for p in places)]
+    values = noisy(sinogram(np.arange(views) * arc_deg / views, bins, parts, shift), sigma)
+    geometry = ScanGeometry(np.arange(views) * arc_deg / views, bins, (bins - 1) / 2)
+    return Sinograms(geometry, values[None])
+
+
+@pytest.mark.parametrize(("views", "bins", "width"), [(60, 96, 2), (400, 384, 3)])
+def test_the_axis_is_found_inside_an_object_over_half_a_turn(views, bins, width):
+    axis = find_axis(inside_of_a_rock(views, 180, bins, 7.3, width, 0.02), wide=True)
+    assert abs(axis.bin - (bins - 1) / 2 - 7.3) < 2 * axis.uncertainty < 2
+
+
+def test_inside_an_object_a_short_arc_does_not_move_the_axis():
+    assert find_axis(inside_of_a_rock(20, 120, 96, 0, 1.3, 0.004), wide=True) == Axis(47.5, np.inf)
 
 
 def test_a_short_arc_leaves_a_discs_axis_where_its_file_puts_it(real_data):

@@ -20,9 +20,11 @@ def corrections_made(report: dict[str, Any]) -> list[str]:
     found += [what for what, done in flags.items() if done]
     lines = [f"Corrections: {', '.join(found) or 'none needed'}"]
     if axis := made.get("axis"):
+        found_at = f"says {axis['found_bin']:.2f} ± {axis['uncertainty_bins']:.2f}"
+        if axis["uncertainty_bins"] >= report["scan"]["bins"]:
+            found_at = "cannot tell, so it is used as it is (see --axis-bin)"
         lines.append(
-            f"Rotation axis: bin {axis['bin']:.2f} ({axis['source']}); the data says "
-            f"{axis['found_bin']:.2f} ± {axis['uncertainty_bins']:.2f}"
+            f"Rotation axis: bin {axis['bin']:.2f} ({axis['source']}); the data {found_at}"
         )
     return lines
 

@@ -1,6 +1,7 @@
 """Where the rotation axis falls on the detector."""
 
 import math
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,9 @@ from drip_odl.scans.geometry import Sinograms
 _STEPS = 6
 _INDEPENDENT_ERRORS = 25  # smooth errors have few degrees of freedom, however many bins there are
 _CANDIDATES = 23
+_FAR_OUT = 2.0  # a position near the detector's edge needs to explain the scan twice as well
+_CLEAR_DIP = 0.5
+_HALF_TURN_DEG = (175, 200)
 _SHORT_DEG = 75  # below, smooth errors hide in the image: measured on cuts of the Helsinki discs
 
 
@@ -22,11 +26,15 @@ class Axis:
 
 def find_axis(scan: Sinograms, wide: bool) -> Axis:
     """The position that leaves the least of the scan unexplained."""
+    start = _searched(scan) if wide else _from_centroids(scan)
+    if start is None:
+        return Axis(scan.geometry.axis_bin, math.inf)
+    found = _refined(scan, start, wide)
+    return _from_seam(scan, found) if wide else found
+
+
+def _refined(scan: Sinograms, position: float, wide: bool) -> Axis:
     geometry = scan.geometry
-    seam = 175 < geometry.arc_deg < 200 and len(geometry.angles_deg) >= 60
-    if wide and seam and geometry.source_distance is None:
-        return _from_seam(scan)
-    position = _searched(scan) if wide else _from_centroids(scan)
     slopes = np.gradient(scan.values, axis=2)
     for _ in range(_STEPS):
         check = Consistency(scan.with_axis(position), wide)
@@ -55,25 +63,43 @@ def _from_centroids(scan: Sinograms) -> float:
     return float(np.clip(geometry.axis_bin + shift, 0, geometry.bins - 1))
 
 
-def _searched(scan: Sinograms) -> float:
+def _searched(scan: Sinograms) -> float | None:
     """The centre of mass of a cut-off object says nothing, so try positions across the detector."""
     slopes = np.gradient(scan.values, axis=2)
 
-    def distance(position: float) -> float:
-        check = Consistency(scan.with_axis(position), wide=True)
+    def distance(shift: float) -> float:
+        check = Consistency(scan.with_axis(place(shift)), wide=True)
         left, response = (check.unexplained(check.blurred(v)).norm() for v in (scan.values, slopes))
         return float(left / response)
 
-    span = 0.45 if scan.geometry.arc_deg > 300 else 0.2  # a full turn may see half of the object
-    return min(
-        scan.geometry.bins * np.linspace(0.5 - span, 0.5 + span, _CANDIDATES) - 0.5, key=distance
-    )
+    def place(shift: float) -> float:
+        return scan.geometry.bins * (0.5 + shift) - 0.5
+
+    # A full turn may see only half of the object, and less than half a turn has false minima.
+    short = scan.geometry.arc_deg < _HALF_TURN_DEG[0]
+    span = 0.1 if short else 0.45 if scan.geometry.arc_deg > 300 else 0.3
+    shifts = np.linspace(-span, span, _CANDIDATES)
+    distances = np.array([distance(shift) for shift in shifts])
+    if short and not distances.min() < _CLEAR_DIP * np.median(distances):
+        return None
+    return place(shifts[np.argmin(distances * (1 + _FAR_OUT * np.abs(shifts)))])
 
 
-def _from_seam(scan: Sinograms) -> Axis:
-    """Over half a turn, the mirrored scan must continue the scan."""
+def _from_seam(scan: Sinograms, near: Axis) -> Axis:
+    """Over half a turn, the mirrored scan must continue the scan.
+
+    With close views, this is finer than the coarse grid. By itself it can miss by a quarter of the
+    detector.
+    """
+    geometry, (least, most) = scan.geometry, _HALF_TURN_DEG
+    angles, bins = geometry.angles_deg, geometry.bins
+    error = max(0.25, bins / 4 * math.radians(geometry.arc_deg / len(angles)))
+    seam = least < geometry.arc_deg < most and geometry.source_distance is None
+    if not (seam and error < near.uncertainty < math.inf):
+        return near
     from algotom.prep.calculation import find_center_vo  # takes a second to import
 
-    angles, bins = scan.geometry.angles_deg, scan.geometry.bins
+    first, last = np.clip(near.bin + 3 * near.uncertainty * np.array([-1, 1]), 0, bins - 1)
     half_turn = scan.values[0, angles < angles[0] + 180 - 1e-3]
-    return Axis(float(find_center_vo(half_turn, bins // 4, 3 * bins // 4, ncore=1)), 0.25)
+    with warnings.catch_warnings(action="ignore"):  # it asks for a wider range
+        return Axis(float(find_center_vo(half_turn, first, last, ncore=1)), error)
