@@ -7,8 +7,8 @@ from helpers import distance
 from solving import BINS, CLEAN, error, solve
 
 from drip_odl import reconstruct_scan
-from drip_odl.cli.scan_verdict import verdict
-from drip_odl.scans.axis import Axis, find_axis
+from drip_odl.cli.scan_verdict import corrections_made, verdict
+from drip_odl.scans.axis import find_axis
 from drip_odl.scans.geometry import ScanGeometry, Sinograms
 
 
@@ -72,7 +72,9 @@ def test_the_axis_is_found_inside_an_object_over_half_a_turn(views, bins, width)
 
 
 def test_inside_an_object_a_short_arc_does_not_move_the_axis():
-    assert find_axis(inside_of_a_rock(20, 120, 96, 0, 1.3, 0.004), wide=True) == Axis(47.5, np.inf)
+    report = solve(inside_of_a_rock(20, 120, 96, 0, 1.3, 0.004).values[0], 120, method="fbp").report
+    assert report["corrections"]["axis"]["bin"] == 47.5
+    assert "cannot tell" in corrections_made(report)[-1]
 
 
 def test_a_short_arc_leaves_a_discs_axis_where_its_file_puts_it(real_data):

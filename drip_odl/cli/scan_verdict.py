@@ -22,7 +22,7 @@ def corrections_made(report: dict[str, Any]) -> list[str]:
     if axis := made.get("axis"):
         found_at = f"says {axis['found_bin']:.2f} ± {axis['uncertainty_bins']:.2f}"
         if axis["uncertainty_bins"] >= report["scan"]["bins"]:
-            found_at = "cannot tell, so it is used as it is (see --axis-bin)"
+            found_at = "cannot tell. If it is elsewhere, give --axis-bin."
         lines.append(
             f"Rotation axis: bin {axis['bin']:.2f} ({axis['source']}); the data {found_at}"
         )

@@ -13,7 +13,7 @@ _STEPS = 6
 _INDEPENDENT_ERRORS = 25  # smooth errors have few degrees of freedom, however many bins there are
 _CANDIDATES = 23
 _FAR_OUT = 2.0  # a position near the detector's edge needs to explain the scan twice as well
-_CLEAR_DIP = 0.5
+_CLEAR_DIP = 0.5  # of what most positions leave unexplained
 _HALF_TURN_DEG = (175, 200)
 _SHORT_DEG = 75  # below, smooth errors hide in the image: measured on cuts of the Helsinki discs
 
@@ -76,13 +76,13 @@ def _searched(scan: Sinograms) -> float | None:
         return scan.geometry.bins * (0.5 + shift) - 0.5
 
     # A full turn may see only half of the object, and less than half a turn has false minima.
-    short = scan.geometry.arc_deg < _HALF_TURN_DEG[0]
-    span = 0.1 if short else 0.45 if scan.geometry.arc_deg > 300 else 0.3
+    short, full = scan.geometry.arc_deg < _HALF_TURN_DEG[0], scan.geometry.arc_deg > 300
+    span, penalty = (0.45, 0.0) if full else (0.1 if short else 0.3, _FAR_OUT)
     shifts = np.linspace(-span, span, _CANDIDATES)
     distances = np.array([distance(shift) for shift in shifts])
     if short and not distances.min() < _CLEAR_DIP * np.median(distances):
         return None
-    return place(shifts[np.argmin(distances * (1 + _FAR_OUT * np.abs(shifts)))])
+    return place(shifts[np.argmin(distances * (1 + penalty * np.abs(shifts)))])
 
 
 def _from_seam(scan: Sinograms, near: Axis) -> Axis:
