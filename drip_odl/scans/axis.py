@@ -15,6 +15,7 @@ _CANDIDATES = 23
 _FAR_OUT = 2.0  # a position near the detector's edge needs to explain the scan twice as well
 _CLEAR_DIP = 0.5  # of what most positions leave unexplained
 _HALF_TURN_DEG = (175, 200)
+_MUCH_FINER = 3.0
 _SHORT_DEG = 75  # below, smooth errors hide in the image: measured on cuts of the Helsinki discs
 
 
@@ -88,14 +89,14 @@ def _searched(scan: Sinograms) -> float | None:
 def _from_seam(scan: Sinograms, near: Axis) -> Axis:
     """Over half a turn, the mirrored scan must continue the scan.
 
-    With close views, this is finer than the coarse grid. By itself it can miss by a quarter of the
-    detector.
+    On a large detector with close views, this is finer than the coarse grid. Elsewhere it can miss
+    by a quarter of the detector.
     """
     geometry, (least, most) = scan.geometry, _HALF_TURN_DEG
     angles, bins = geometry.angles_deg, geometry.bins
     error = max(0.25, bins / 4 * math.radians(geometry.arc_deg / len(angles)))
     seam = least < geometry.arc_deg < most and geometry.source_distance is None
-    if not (seam and error < near.uncertainty < math.inf):
+    if not (seam and _MUCH_FINER * error < near.uncertainty < math.inf):
         return near
     from algotom.prep.calculation import find_center_vo  # takes a second to import
 
