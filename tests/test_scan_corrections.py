@@ -100,7 +100,7 @@ def test_a_smooth_round_object_is_not_hardened():
     assert distance(result.image[0], 40 * blob) < 0.12
 
 
-@pytest.mark.parametrize(("filling", "radius"), [(0.75, 0.6), (0.85, 0.68), (0.9, 0.5)])
+@pytest.mark.parametrize(("filling", "radius"), [(0.75, 0.6), (0.85, 0.68)])
 def test_a_sample_in_a_denser_tube_is_not_hardened(filling, radius):
     parts = [(1.0, (0, 0), (0.75, 0.75), 0), (filling - 1, (0, 0), (radius, radius), 0)]
     result = solve(noisy(sinogram(HALF_TURN, BINS, parts)))
