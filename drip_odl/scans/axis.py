@@ -5,6 +5,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from torch import Tensor
 
 from drip_odl.scans.consistency import Consistency
 from drip_odl.scans.geometry import Sinograms
@@ -27,21 +28,24 @@ class Axis:
 
 def find_axis(scan: Sinograms, wide: bool) -> Axis:
     """The position that leaves the least of the scan unexplained."""
-    start = _searched(scan) if wide else _from_centroids(scan)
+    slopes = np.gradient(scan.values, axis=2)
+    start = _searched(scan, slopes) if wide else _from_centroids(scan)
     if start is None:
         return Axis(scan.geometry.axis_bin, math.inf)
-    found = _refined(scan, start, wide)
+    found = _refined(scan, slopes, start, wide)
     return _from_seam(scan, found) if wide else found
 
 
-def _refined(scan: Sinograms, position: float, wide: bool) -> Axis:
+def _unexplained(scan: Sinograms, slopes: np.ndarray, wide: bool) -> list[Tensor]:
+    """Of the scan, and of the change that moving its axis by one bin makes."""
+    check = Consistency(scan, wide)
+    return [check.unexplained(check.blurred(v)).flatten() for v in (scan.values, slopes)]
+
+
+def _refined(scan: Sinograms, slopes: np.ndarray, position: float, wide: bool) -> Axis:
     geometry = scan.geometry
-    slopes = np.gradient(scan.values, axis=2)
     for _ in range(_STEPS):
-        check = Consistency(scan.with_axis(position), wide)
-        left, response = (
-            check.unexplained(check.blurred(v)).flatten() for v in (scan.values, slopes)
-        )
+        left, response = _unexplained(scan.with_axis(position), slopes, wide)
         if not response.any():
             return Axis(geometry.axis_bin, math.inf)
         step = -float(left @ response / (response @ response))
@@ -64,14 +68,12 @@ def _from_centroids(scan: Sinograms) -> float:
     return float(np.clip(geometry.axis_bin + shift, 0, geometry.bins - 1))
 
 
-def _searched(scan: Sinograms) -> float | None:
+def _searched(scan: Sinograms, slopes: np.ndarray) -> float | None:
     """The centre of mass of a cut-off object says nothing, so try positions across the detector."""
-    slopes = np.gradient(scan.values, axis=2)
 
     def distance(shift: float) -> float:
-        check = Consistency(scan.with_axis(place(shift)), wide=True)
-        left, response = (check.unexplained(check.blurred(v)).norm() for v in (scan.values, slopes))
-        return float(left / response)
+        left, response = _unexplained(scan.with_axis(place(shift)), slopes, wide=True)
+        return float(left.norm() / response.norm())
 
     def place(shift: float) -> float:
         return scan.geometry.bins * (0.5 + shift) - 0.5

@@ -145,9 +145,7 @@ def plan_volume(job: Job, A: LinearMap | None) -> Volume:
         misfit = operator_misfit(A, _as_range(values, A), _overall(noise))
         pyramid = Pyramid(job.model, level, False, job.device)
         calibration = with_misfit(Calibration(pyramid, Hardening(), misfit, {}), job)
-    notes = {
-        name: float(np.mean([note[name] for note in cleaned.notes])) for name in cleaned.notes[0]
-    }
+    notes = {name: float(cleaned.each(name).mean()) for name in cleaned.notes[0]}
     return Volume(job, calibration, A, binned, notes | {"white_noise": _overall(noise)})
 
 

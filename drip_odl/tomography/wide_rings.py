@@ -24,7 +24,10 @@ def wide_offsets(
 ) -> np.ndarray:
     """(slices, 1, bins), where each slice's pixels had independent offsets of σ = `spread`."""
     level, (slices, _, bins) = pyramid.levels[0], values.shape
-    scan, offsets = level.data(values), np.zeros((slices, 1, bins), "float32")
+    offsets = np.zeros((slices, 1, bins), "float32")
+    if not spread.any():
+        return offsets
+    scan = level.data(values)
     views, coarse_bins = scan.values.shape[1:]
     spread = spread * (coarse_bins / bins) ** 0.5
     added = _COHERENT * views * spread**2
