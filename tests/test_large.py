@@ -31,7 +31,7 @@ def test_a_fit_without_the_matrix_is_exact(build, share, stand_in, monkeypatch):
     _, b, sigma = scan(reference)
     needed = 16 * ray_geometry(reference.operator).entries
     monkeypatch.setattr(rays, "MATRIX_BUDGET_BYTES", share * needed)
-    monkeypatch.setattr(rays, "_ENTRIES_PER_PIECE", 1)
+    monkeypatch.setattr(rays, "_MANY_ENTRIES", 1)
     A = wrap(build(32, 24))
     assert A.traces_rays and A.stand_in.projector == stand_in
     assert distance(fit_data(A, b, alpha=ALPHA).image.flatten(1), exact_fit(reference, b)) < 1e-3
@@ -65,7 +65,7 @@ def test_views_that_mirror_each_other_share_a_matrix(operator, kept):
 def test_a_model_on_the_folded_matrix_fits_the_real_operator(error, monkeypatch):
     model, (_, b, sigma) = arbitrary_model("guided", 0.05), scan(wrap(limited_angle(24, 12)))
     expected = model.reconstruct(limited_angle(24, 12), b, sigma).image
-    monkeypatch.setattr(rays, "_ENTRIES_PER_PIECE", 1000)
+    monkeypatch.setattr(rays, "_MANY_ENTRIES", 1000)
     A = wrap(limited_angle(24, 12))
     A.stand_in._product = chain(scaling(1 + error), A.stand_in._product)
     result = model.reconstruct(A, b, sigma)
@@ -73,9 +73,9 @@ def test_a_model_on_the_folded_matrix_fits_the_real_operator(error, monkeypatch)
 
 
 def test_the_matrix_is_built_only_once_it_pays(monkeypatch):
-    built, build = [], rays._system_matrix
-    monkeypatch.setattr(rays, "_ENTRIES_PER_PIECE", 5000)
-    monkeypatch.setattr(rays, "_system_matrix", lambda geometry: built.append(1) or build(geometry))
+    built, build = [], rays.system_matrix
+    monkeypatch.setattr(rays, "_MANY_ENTRIES", 5000)
+    monkeypatch.setattr(rays, "system_matrix", lambda geometry: built.append(1) or build(geometry))
     A, x = wrap(limited_angle(24, 15)), torch.rand(24, 24)
     first = A.T(A(x))
     assert not built

@@ -15,6 +15,8 @@ from operator_zoo import ZOO, RowSums, grid, parallel
 
 from drip_odl import InputError, fit_data, wrap
 from drip_odl.linear import rays
+from drip_odl.linear.ray_geometry import RayGeometry
+from drip_odl.linear.ray_matrix import system_matrix
 from drip_odl.linear.spaces import to_element, to_row
 
 
@@ -95,10 +97,23 @@ def test_rays_run_where_the_geometry_says(options):
     assert distance(wrap(operator)(bump), expected) < 0.01
 
 
+@pytest.mark.parametrize("parallel", [True, False])
+def test_the_matrix_is_astras_to_the_last_bit(parallel, random):
+    """Any tilt, shift and bin width, with sources inside the image too."""
+    for case in range(60):
+        shape = (2, 1500) if case == 0 else tuple(random.integers(1, 30, 2).tolist())
+        vectors = random.normal(size=(5, 3, 2)) * np.exp(random.normal([[2], [1.5], [-0.5]]))
+        if case % 2:  # rays along the pixels' edges
+            vectors[:2] = [[(0, -40), (0, 9), (1, 0)], [(40, 0), (-9, 0.5), (0, 0.5)]]
+        geometry = RayGeometry(parallel, vectors.reshape(5, 6), 1 + case, shape, 1.0)
+        expected = astra.matrix.get(astra.projector.matrix(geometry.create_projector()))
+        assert np.array_equal(system_matrix(geometry).toarray(), expected.toarray())
+
+
 @pytest.mark.parametrize("build", [limited_angle, fan_beam])
 def test_the_projector_beyond_the_matrix_budget_equals_the_matrix(build, monkeypatch):
     operator = build((14, 19), 7, pixel_size=0.4)
-    monkeypatch.setattr(rays, "_ENTRIES_PER_PIECE", 1000)
+    monkeypatch.setattr(rays, "_MANY_ENTRIES", 1000)
     matrix = wrap(operator)
     monkeypatch.setattr(rays, "MATRIX_BUDGET_BYTES", 0)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)  # each takes some of the views

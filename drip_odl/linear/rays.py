@@ -11,7 +11,6 @@ from typing import Any
 
 import astra
 import numpy as np
-import scipy.sparse
 import torch
 from odl.applications import tomo
 from torch import Tensor
@@ -20,11 +19,12 @@ from drip_odl.linear.cuda_rays import cuda_product
 from drip_odl.linear.folding import Folding, fold
 from drip_odl.linear.products import Product, chain, either, matrix_product, scaling
 from drip_odl.linear.ray_geometry import RayGeometry, ray_geometry
+from drip_odl.linear.ray_matrix import system_matrix
 
 MATRIX_BUDGET_BYTES = 1.5 * 2**30
 _BYTES_PER_ENTRY = 16  # a value and an index, in the matrix and in its transpose
-_ENTRIES_PER_PIECE = 4e6
-_PROJECTIONS_PER_BUILD = 24  # building the matrix takes about as long as this many
+_MANY_ENTRIES = 4e6
+_PROJECTIONS_PER_BUILD = 16  # building the matrix takes about as long as this many
 
 
 def is_ray_transform(operator: Any) -> bool:
@@ -36,7 +36,7 @@ def is_ray_transform(operator: Any) -> bool:
 
 def is_large(geometry: RayGeometry) -> bool:
     """Whether building the matrix takes a noticeable time."""
-    return geometry.entries > _ENTRIES_PER_PIECE
+    return geometry.entries > _MANY_ENTRIES
 
 
 def beyond_budget(geometry: RayGeometry) -> bool:
@@ -51,13 +51,13 @@ def folding_within_budget(geometry: RayGeometry) -> Folding | None:
 def folded_product(ray: tomo.RayTransform) -> Product:
     """Where views are alike, ASTRA's values but for its rounding, which is not symmetric."""
     folding = folding_within_budget(ray_geometry(ray))
-    return folding.product(_system_matrix(folding.kept)) if folding else ray_product(ray)
+    return folding.product(system_matrix(folding.kept)) if folding else ray_product(ray)
 
 
 def ray_product(ray: tomo.RayTransform) -> Product:
     """The matrix is preferred on a GPU too, as ASTRA's CUDA backprojector is not the transpose."""
     geometry = ray_geometry(ray)
-    matrix = functools.cache(lambda: matrix_product(_system_matrix(geometry)))
+    matrix = functools.cache(lambda: matrix_product(system_matrix(geometry)))
     if not is_large(geometry):
         return matrix()
     projector = chain(scaling(geometry.pixel_size), _projector_product(geometry))
@@ -79,21 +79,6 @@ def _until_it_pays(projector: Product, matrix: Callable[[], Product]) -> Product
         return projector if projections <= _PROJECTIONS_PER_BUILD else matrix()
 
     return either(chosen)
-
-
-def _system_matrix(geometry: RayGeometry) -> scipy.sparse.csr_matrix:
-    """Built in pieces, since ASTRA's own copies take several times the final memory."""
-    pieces, views = [], len(geometry.vectors)
-    views_per_piece = math.ceil(views * _ENTRIES_PER_PIECE / geometry.entries)
-    for first in range(0, views, views_per_piece):
-        projector = geometry.create_projector(slice(first, first + views_per_piece))
-        matrix = astra.projector.matrix(projector)
-        piece = (astra.matrix.get(matrix) * geometry.pixel_size).astype("float32")
-        astra.matrix.delete(matrix)
-        astra.projector.delete(projector)
-        piece.eliminate_zeros()
-        pieces.append(piece)
-    return scipy.sparse.vstack(pieces, format="csr")
 
 
 def _projector_product(geometry: RayGeometry) -> Product:
