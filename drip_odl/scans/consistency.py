@@ -12,7 +12,8 @@ from scipy import ndimage, optimize
 from torch import Tensor
 from torch.nn import functional
 
-from drip_odl.linear.linear_map import wrap
+from drip_odl.linear.ray_geometry import ray_geometry
+from drip_odl.linear.ray_matrix import system_matrix
 from drip_odl.scans.geometry import Sinograms
 
 _SIDE = 36
@@ -55,18 +56,19 @@ class Consistency:
         centres = torch.linspace(0, places[-1], math.ceil(places[-1]) + 1)
         blur = (-(((places[:, None] - centres) / _BLUR) ** 2) / 2).exp()
         self._blur = blur / blur.sum(0)
-        A = wrap(coarse.operator(_SIDE, self._pixel))
+        footprints = system_matrix(ray_geometry(coarse.operator(_SIDE, self._pixel))).T.tocsr()
         # The fewer pixels may hold the object, the less of an error can pass for image.
         seen = ndimage.uniform_filter1d(small.values.max(0), _RAYS_PER_PIXEL)
         near = ndimage.maximum_filter1d(seen, 4 * _RAYS_PER_PIXEL + 1, mode="nearest")
-        air = torch.from_numpy(near < _FAINT * seen.max()) & (not wide)
-        axis = torch.arange(_SIDE) - (_SIDE - 1) / 2
-        inside = torch.hypot(axis, axis[:, None]) <= _SIDE / 2
-        shaded = inside & (A.T(air) <= 1.5 * A.T(torch.ones_like(air)) / len(air))
+        air = (near < _FAINT * seen.max()) & (not wide)
+        axis = np.arange(_SIDE) - (_SIDE - 1) / 2
+        inside = np.hypot(axis, axis[:, None]).ravel() <= _SIDE / 2
+        shaded = inside & (footprints @ air.ravel() <= 1.5 * footprints.sum(1).A1 / len(air))
         inside = shaded if shaded.any() else inside  # faulty views can rule out every pixel
-        pixels = torch.eye(_SIDE**2)[inside.flatten()].unflatten(1, (_SIDE, _SIDE))
-        self._shadows = (A(pixels).double() @ self._blur).flatten(1)
-        gram = self._shadows @ self._shadows.T
+        by_view = footprints[inside].reshape(-1, coarse.bins)
+        shadows = (by_view @ self._blur.numpy()).reshape(inside.sum(), -1)
+        # NumPy sees that the product is symmetric, and computes half of it.
+        self._shadows, gram = torch.from_numpy(shadows), torch.from_numpy(shadows @ shadows.T)
         gram.diagonal().add_(_RIDGE * gram.sum(1).max())
         self._factor = torch.linalg.cholesky(gram)
 
