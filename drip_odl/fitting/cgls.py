@@ -52,7 +52,7 @@ def cgls(
 
     def precondition(gradient: Tensor) -> Tensor:
         if isinstance(structure, Eigenbasis | FourierBasis):
-            return gradient - A.T(structure.dual(A(gradient), alpha / mean_weight))
+            return gradient - A.T.bare(structure.dual(A.bare(gradient), alpha / mean_weight))
         return gradient if structure is None else structure(gradient, alpha / mean_weight)
 
     weigh = DataTerm(scale).scaled
@@ -66,12 +66,10 @@ def cgls(
     previous, last_gradient = torch.ones_like(alpha), torch.zeros_like(prior)
     active = torch.ones_like(alpha, dtype=torch.bool)
     for _ in range(MAX_STEPS):
-        gradient = A.T(weigh(residual)).addcmul_(spread(alpha, change), change, value=-1)
+        gradient = A.T.bare(weigh(residual)).addcmul_(spread(alpha, change), change, value=-1)
         # The error is at most ‖gradient‖/α, as α is a lower bound on the Hessian.
-        goal = tolerance * alpha * _dot(x := centre + change, x).sqrt()
-        active &= (
-            _dot(gradient, gradient).sqrt() > goal + rounding * _dot(residual, residual).sqrt()
-        )
+        goal = tolerance * alpha * _rough_norm(centre + change)
+        active &= _rough_norm(gradient) > goal + rounding * _rough_norm(residual)
         if not active.any():
             return prior + unit * change
         scaled = precondition(gradient)
@@ -80,7 +78,7 @@ def cgls(
         carry = torch.where(active, (current - _dot(last_gradient, scaled)) / previous, 0)
         direction = scaled.addcmul(spread(carry.clamp(min=0), direction), direction)
         previous, last_gradient = current, gradient
-        projected = weigh(A(direction))
+        projected = weigh(A.bare(direction))
         curvature = _dot(projected, projected) + alpha * _dot(direction, direction)
         # From A alone, so that each step descends even if Aᵀ is only near the transpose. Such a
         # gradient ends up promising a slope that is not there.
@@ -98,6 +96,10 @@ def cgls(
 def needs_float64(A: LinearMap, data: Tensor, alpha: Tensor, tolerance: float) -> bool:
     least = float(alpha.min()) * max(tolerance, TOLERANCE)
     return data.dtype != torch.float64 and least < _FLOAT32_ERROR * A.norm**2
+
+
+def _rough_norm(rows: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(rows.flatten(1), dim=1)
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
