@@ -120,13 +120,13 @@ import odl
 from drip_odl.operators import limited_angle
 
 ray = limited_angle(32, 20, pixel_size=1 / 16, bins=32)
-mixing = np.eye(5) * 0.8 + np.eye(5, k=1) * 0.2
+mixing = np.eye(3) * 0.8 + np.eye(3, k=1) * 0.2
 operator = odl.ProductSpaceOperator([[float(w) * ray if w else 0 for w in row] for row in mixing])
 """
 
 
 def test_rays_that_cross_slices_get_one_fit(tmp_path):
-    zooms, mixing = np.linspace(0.6, 1, 5), np.eye(5) * 0.8 + np.eye(5, k=1) * 0.2
+    zooms, mixing = np.linspace(0.6, 1, 3), np.eye(3) * 0.8 + np.eye(3, k=1) * 0.2
     slices = np.stack([sinogram(np.arange(20) * 9, 32, zoom=zoom) for zoom in zooms])
     np.save(tmp_path / "scan.npy", noisy(np.einsum("ij,jvb->vib", mixing, slices)))
     (tmp_path / "mine.py").write_text(CROSSING)

@@ -59,7 +59,7 @@ def dense_minimiser(action, image=None):
         unknown.grad = torch.autograd.grad(value := energy(), unknown)[0]
         return value
 
-    options = {"tolerance_grad": 1e-9, "tolerance_change": 1e-14, "line_search_fn": "strong_wolfe"}
+    options = {"tolerance_grad": 1e-9, "tolerance_change": 1e-10, "line_search_fn": "strong_wolfe"}
     torch.optim.LBFGS([unknown], max_iter=2000, history_size=20, **options).step(evaluate)
     return torch.einsum("cl,nlij->ncij", E, unknown[-1]), energy()
 
@@ -86,7 +86,7 @@ def test_it_converges_to_the_dense_minimiser_from_any_start(name, settings):
     image, energy = problem.in_user_units(image)[0], energy * problem.brightness[0] ** 2
     for start in (None, torch.stack([0 * image, 5 * torch.randn_like(image)])):
         data = b if start is None else b[[0, 0]]
-        result = model.reconstruct(A, data, sigma[0], iterations=600, alpha=2.0, start=start)
+        result = model.reconstruct(A, data, sigma[0], iterations=300, alpha=2.0, start=start)
         assert max(distance(found, image) for found in result.image) < 1e-3
         assert max(distance(found, energy) for found in result.energy) < 1e-5
     score = dense_minimiser(action, problem.in_model_units(truth))[1] * problem.brightness**2

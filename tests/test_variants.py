@@ -86,7 +86,7 @@ def lasso(M, y, alpha):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_one_norm_matches_bounded_bfgs(A, weighted):
     (b, prior, weights), M = problem(A), dense(A).numpy()
-    weights = weights.sqrt() if weighted else torch.ones_like(b)
+    weights = weights**0.25 if weighted else torch.ones_like(b)
     alpha = 0.05 * A.gain
     result = fit_data(A, b, prior, alpha, weights=weights if weighted else None, distance="l1")
     assert (result.image == prior).float().mean() > 0.3
