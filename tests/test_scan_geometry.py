@@ -10,6 +10,7 @@ from drip_odl import reconstruct_scan
 from drip_odl.cli.scan_verdict import corrections_made, verdict
 from drip_odl.scans.axis import Axis, _from_seam, find_axis
 from drip_odl.scans.geometry import ScanGeometry, Sinograms
+from drip_odl.scans.wide_objects import beyond_the_grid, likely_diameter
 
 
 @pytest.fixture(autouse=True)
@@ -56,13 +57,39 @@ def test_an_object_wider_than_the_detector(arc_deg, shift):
     assert result.fits.all()
 
 
+def rock(width, pores=60):
+    places = np.random.default_rng(1).uniform(-0.65 * width, 0.65 * width, (pores, 2))
+    return [(1.0, (0.1, 0), (width, width), 0), *((-1.0, p, (0.06, 0.04), p[0]) for p in places)]
+
+
 def inside_of_a_rock(views, arc_deg, bins, shift, width, sigma):
-    random = np.random.default_rng(1)
-    places = random.uniform(-0.65 * width, 0.65 * width, (60, 2))
-    parts = [(1.0, (0.1, 0), (width, width), 0), *((-1.0, p, (0.06, 0.04), p[0]) for p in places)]
-    values = noisy(sinogram(np.arange(views) * arc_deg / views, bins, parts, shift), sigma)
-    geometry = ScanGeometry(np.arange(views) * arc_deg / views, bins, (bins - 1) / 2)
-    return Sinograms(geometry, values[None])
+    angles = np.arange(views) * arc_deg / views
+    values = noisy(sinogram(angles, bins, rock(width), shift), sigma)
+    return Sinograms(ScanGeometry(angles, bins, (bins - 1) / 2), values[None])
+
+
+def test_a_far_wider_object_keeps_its_level_and_its_outer_detail_is_not_fitted():
+    parts = rock(4, 400)
+    values = noisy(sinogram(np.arange(120) * 1.5, 64, parts))
+    result = solve(values, line_integrals=True, axis_bin=31.5, misfit_percent=0.5)
+    middle = (slice(12, -12),) * 2
+    assert distance(result.image[0][middle], picture(64, parts)[middle]) < 0.2
+    assert result.fits.all() and "beyond the grid" in corrections_made(result.report)[0]
+
+
+@pytest.mark.parametrize(("source", "shift"), [(None, 0), (None, 30), (12.0, -7)])
+def test_what_lies_beyond_the_grid_is_found_for_each_slice(source, shift):
+    angles = np.arange(20) * 18.0
+    geometry = ScanGeometry(angles, 96, 47.5 + shift, 2 / 96, source)
+
+    def rods(*radii):
+        slices = [sinogram(angles, 96, [(1, (0, 0), (r, r), 0)], shift, source) for r in radii]
+        return Sinograms(geometry, np.stack(slices))
+
+    assert likely_diameter(rods(5)) == pytest.approx(10, rel=0.01)
+    scan = rods(5, 0.5)
+    held = scan.values - beyond_the_grid(scan, 10, 4)
+    assert distance(held, rods(2, 0.5).values) < 1e-3
 
 
 def test_the_axis_is_found_inside_an_object_over_half_a_turn():

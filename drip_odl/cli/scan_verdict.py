@@ -11,10 +11,12 @@ def corrections_made(report: dict[str, Any]) -> list[str]:
         "zingers filled in": sum(row["zingers"] for row in rows),
     }
     found = [f"{count} {what}" for what, count in counts.items() if count]
+    wide = made.get("wide_object", {})
     flags = {
         "rings removed": any(row["ring_offsets_rms"] for row in rows),
         "air set to zero": any(row["air_level"] for row in rows),
-        "the object is wider than the detector": made.get("wide_object", {}).get("applied"),
+        "the object is wider than the detector": wide.get("applied"),
+        "its part beyond the grid taken off": wide.get("diameter"),
         "beam hardening straightened": made.get("beam_hardening", {}).get("applied"),
     }
     found += [what for what, done in flags.items() if done]
@@ -45,6 +47,12 @@ def verdict(report: dict[str, Any]) -> str:
             "Check --arc-deg or the angles."
         )
     if not misfit["geometry_agrees"]:
+        if report["corrections"].get("wide_object", {}).get("diameter"):
+            return (
+                "The image does NOT fit the scan: the views contradict each other. Check the "
+                "angles. If they are right, too much of the object lies outside the detector's "
+                "view for this arc and number of views."
+            )
         return (
             "The image does NOT fit the scan, and none can: in this geometry the views contradict "
             f"each other by {misfit['contradiction_percent']:.1f}%. Check the angles, their "

@@ -11,6 +11,8 @@ from drip_odl.linear.linear_map import LinearMap
 from drip_odl.scans.axis import Axis, find_axis
 from drip_odl.scans.consistency import Consistency
 from drip_odl.scans.geometry import Sinograms
+from drip_odl.scans.noise import in_one_value
+from drip_odl.scans.wide_objects import passing_detail
 
 # As shares of the data's root mean square.
 _PLAUSIBLE = 0.012
@@ -85,7 +87,21 @@ def operator_misfit(A: LinearMap, values: np.ndarray, noise: float) -> Misfit:
     return Misfit(min(float(excess), _TOO_MUCH * _PLAUSIBLE), float(excess))
 
 
-def graininess(scan: Sinograms, noise: np.ndarray) -> np.ndarray:
+def own_error(
+    scan: Sinograms, noise: np.ndarray, width: np.ndarray, misfit: np.ndarray, cut_at: float | None
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Per slice: the σ of one of the scan's values, and its parts beside the white noise.
+
+    `cut_at` is the grid's extent, if the object may reach beyond it.
+    """
+    white, grain = in_one_value(noise, width, scan.averaged), _graininess(scan, noise)
+    passing = passing_detail(scan, white, cut_at) if cut_at else np.zeros_like(grain)
+    # The misfit holds the coarse part of what passes.
+    sigma = np.sqrt(white**2 + np.maximum(misfit, passing) ** 2 + grain**2)
+    return sigma, {"misfit": misfit, "graininess": grain, "outside_detail": passing}
+
+
+def _graininess(scan: Sinograms, noise: np.ndarray) -> np.ndarray:
     """Per slice: the detail at the scale of one bin, beyond the noise. Pixels only approach it."""
     sharp = root_mean_square(np.diff(scan.values, 4, axis=2)) ** 2 / 70
     return np.sqrt((sharp - noise**2 / scan.averaged).clip(0)) / 2

@@ -3,9 +3,67 @@
 import math
 
 import numpy as np
-from scipy import ndimage
+from numpy.polynomial import Legendre
+from scipy import fft, ndimage
 
-from drip_odl.scans.geometry import Sinograms
+from drip_odl.scans.air import edge_levels
+from drip_odl.scans.geometry import ScanGeometry, Sinograms
+
+_WIDEST = 8.0  # times the detector's reach; beyond, the shadow is too flat to tell
+_DEGREE = 6
+_LEAKAGE = 2  # cosine terms over which the detector's edges smear a frequency
+_UNEVEN = 0.75  # the object's own features may lower a view's edge to this share
+
+
+def likely_diameter(scan: Sinograms) -> float:
+    """Of the even, round object whose shadow bends as the mean view does.
+
+    The square of such a shadow is a parabola. The object's own features bend it too, by about as
+    much as they add to the higher terms, and that counts towards a smaller diameter.
+    """
+    geometry, offsets = scan.geometry, _offsets(scan.geometry)
+    squares = np.mean(scan.values**2, axis=(0, 1), dtype=float)
+    if geometry.bins < 4 * _DEGREE or not squares.any():
+        return geometry.reach
+    terms = Legendre.fit(offsets, squares, _DEGREE)
+    bend = abs(terms.coef[2]) + np.sqrt(np.mean(terms.coef[3:] ** 2))
+    peak = max(terms.cutdeg(2)(0), terms.coef[0])
+    return min(np.ptp(offsets) * math.sqrt(peak / (1.5 * bend)), _WIDEST * geometry.reach)
+
+
+def beyond_the_grid(scan: Sinograms, diameter: float, extent: float) -> np.ndarray:
+    """The line integrals of what an even object of this diameter has outside the grid's `extent`.
+
+    Left in the data, they would be heaped onto the grid and raise every value.
+    """
+    geometry, values, offsets = scan.geometry, scan.values, _offsets(scan.geometry)
+    means = values.mean(2, keepdims=True)
+    # A slice whose shadow falls off further than that is narrower than the others.
+    lowest = np.quantile(edge_levels(values).min(0) / means[..., 0].clip(1e-30), 0.05, axis=1)
+    fall = np.sqrt((1 - (lowest.clip(0) / _UNEVEN) ** 2).clip(1e-12))
+    outer = np.minimum(diameter, geometry.reach / fall).clip(extent)[:, None, None]
+    whole, held = (np.sqrt((each**2 - 4 * offsets**2).clip(0)) for each in (outer, extent))
+    return means * ((whole - held) / whole.mean(2, keepdims=True)).astype("float32")
+
+
+def passing_detail(scan: Sinograms, white: np.ndarray, extent: float) -> np.ndarray:
+    """Per slice: what crosses the detector faster than a point of the grid can, beyond the noise.
+
+    It is the detail of the object outside the grid, which no image on the grid explains.
+    """
+    geometry, (views, bins) = scan.geometry, scan.values.shape[1:]
+    radius = geometry.short_of_source(extent) / 2
+    speed = radius / (1 - radius / (geometry.source_distance or math.inf))
+    farthest = speed * math.radians(geometry.arc_deg) / geometry.width
+    faster = np.arange(views)[:, None] > farthest * (np.arange(bins) + _LEAKAGE)
+    energy = np.square(fft.dctn(scan.values, axes=(1, 2), norm="ortho")[:, faster], dtype=float)
+    return np.sqrt((energy.sum(1) - faster.sum() * white**2).clip(0) / faster.size)
+
+
+def _offsets(geometry: ScanGeometry) -> np.ndarray:
+    """How far each bin's ray passes from the axis."""
+    places = (np.arange(geometry.bins) - geometry.axis_bin) * geometry.pitch
+    return places / np.hypot(1, places / (geometry.source_distance or math.inf))
 
 
 def continued(scan: Sinograms, diameter: float) -> Sinograms:

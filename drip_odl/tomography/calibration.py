@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from drip_odl.errors import InputError
 from drip_odl.linear.linear_map import LinearMap, wrap
 from drip_odl.linear.operator_file import load_operator
@@ -17,6 +19,7 @@ from drip_odl.scans.layout import transposed_hint
 from drip_odl.scans.misfit import Misfit, operator_misfit, root_mean_square, scan_misfit
 from drip_odl.scans.options import Corrections
 from drip_odl.scans.scan import Scan
+from drip_odl.scans.wide_objects import beyond_the_grid, likely_diameter
 from drip_odl.tomography.hardening import Hardening, find_hardening
 from drip_odl.tomography.job import Job
 from drip_odl.tomography.levels import Level, OwnLevel
@@ -33,6 +36,14 @@ class Calibration:
     hardening: Hardening
     misfit: Misfit
     record: dict[str, Any]
+    diameter: float | None = None  # of an object that is wider than the grid
+
+    def outside(self, values: np.ndarray) -> np.ndarray:
+        """The part of the straightened `values` that the grid does not hold."""
+        if self.diameter is None:
+            return np.zeros((len(values), 1, 1), "float32")
+        level = self.pyramid.output
+        return beyond_the_grid(Sinograms(level.geometry, values), self.diameter, level.extent)
 
 
 def calibrate(job: Job, A: LinearMap | None = None) -> Calibration:
@@ -82,6 +93,10 @@ def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
         misfit = scan_misfit(straight, (noise * hardening.noise_gain(values))[0], found, wide)
         left = _LEFT_BY_HARDENING * hardening.bend(values)
         misfit = replace(misfit, share=math.hypot(misfit.share, left))
+    diameter = None
+    if wide:
+        likely = likely_diameter(replace(everything, values=hardening.straightened(sample.values)))
+        diameter = likely if likely > pyramid.output.extent else None
     record = {
         "axis": {
             "bin": axis_bin,
@@ -89,10 +104,14 @@ def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
             "found_bin": found.bin,
             "uncertainty_bins": min(found.uncertainty, scan.geometry.bins),
         },
-        "wide_object": {"applied": wide, "grid_extent": pyramid.output.extent},
+        "wide_object": {
+            "applied": wide,
+            "grid_extent": pyramid.output.extent,
+            "diameter": diameter,
+        },
         "beam_hardening": {"applied": bool(hardening.evidence), **asdict(hardening)},
     }
-    return Calibration(pyramid, hardening, misfit, record)
+    return Calibration(pyramid, hardening, misfit, record, diameter)
 
 
 def own_operator(job: Job) -> LinearMap | None:

@@ -82,6 +82,11 @@ class Pyramid:
         sides = [round(finest / 2**k) for k in range(halvings, -1, -1)]
         return [output if side == output.side else replace(output, side=side) for side in sides]
 
+    @property
+    def cut_at(self) -> float | None:
+        """The grid's extent, if the object may reach beyond it."""
+        return self.output.extent if self.wide else None
+
     def images(self, values: np.ndarray, errors: Errors) -> Tensor:
         """On the finest grid."""
         # A model that has not learned from its own drafts makes them worse.

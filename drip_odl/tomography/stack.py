@@ -4,7 +4,6 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,8 +11,7 @@ from drip_odl.classical.fbp import has_fbp
 from drip_odl.fitting.per_sample import norms
 from drip_odl.memory import samples_per_pass
 from drip_odl.scans.cleaning import Cleaned, clean
-from drip_odl.scans.misfit import graininess, root_mean_square
-from drip_odl.scans.noise import in_one_value
+from drip_odl.scans.misfit import own_error, root_mean_square
 from drip_odl.tomography import methods
 from drip_odl.tomography.calibration import Calibration
 from drip_odl.tomography.job import Job
@@ -58,13 +56,13 @@ class Stack:
         gain = hardening.noise_gain(cleaned.values)
         noise, photons = gain * cleaned.noise, map(cleaned.each, ("photon_share", "noise_growth"))
         errors = Errors(noise, misfit.share * root_mean_square(values), *photons)
+        values = values - self.calibration.outside(values)
         rings = wide_offsets(pyramid, values, errors, gain * cleaned.each("ring_spread"))
         values = values - rings
         scan = level.data(values)
-        data, grain = as_data(scan, job.device), graininess(scan, noise)
-        white = in_one_value(noise, cleaned.each("noise_width"), scan.averaged)
-        parts = [white, errors.misfit, grain]
-        sigma = torch.tensor(np.linalg.norm(parts, axis=0)).to(data)
+        data, width = as_data(scan, job.device), cleaned.each("noise_width")
+        error, parts = own_error(scan, noise, width, errors.misfit, pyramid.cut_at)
+        sigma = torch.tensor(error).to(data)
         bound = allowed_residual(data, sigma)
         if job.method == "drip":
             image = methods.learned(pyramid, values, errors, scan)
@@ -78,8 +76,7 @@ class Stack:
         figures = {
             "white_noise": gain * cleaned.each("white_noise"),
             "wide_ring_offsets_rms": root_mean_square(rings),
-            "misfit": errors.misfit,
-            "graininess": grain,
+            **parts,
         }
         notes = [
             {"slice": index} | cleaned.notes[i] | {name: v[i] for name, v in figures.items()}

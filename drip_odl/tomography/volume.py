@@ -23,7 +23,7 @@ from drip_odl.models.request import Request
 from drip_odl.operators import cone_beam
 from drip_odl.scans.cleaning import clean
 from drip_odl.scans.geometry import LENGTHS, Sinograms
-from drip_odl.scans.misfit import graininess, operator_misfit, root_mean_square
+from drip_odl.scans.misfit import operator_misfit, own_error, root_mean_square
 from drip_odl.scans.noise import in_one_value
 from drip_odl.tomography import methods
 from drip_odl.tomography.calibration import Calibration, calibrate, with_misfit
@@ -61,19 +61,14 @@ class Volume:
     def blocks(self, slices: range, detailed: Container[int] = ()) -> Iterator[ScanResult]:
         """One block. Each slice reports the figures of the whole volume."""
         job, A, values = self.job, self.A, self.scan.values
-        misfit, margin, noise = (
-            self.calibration.misfit,
-            self.calibration.pyramid.output.margin,
-            self.notes["white_noise"],
-        )
-        notes = self.notes | {
-            "white_noise": in_one_value(noise, self.notes["noise_width"], 1),
-            "misfit": misfit.share * _overall(root_mean_square(values)),
-            "graininess": _overall(graininess(self.scan, np.array(noise))),
-        }
+        misfit, pyramid = self.calibration.misfit, self.calibration.pyramid
+        noise, width = (np.array([self.notes[name]]) for name in ("white_noise", "noise_width"))
+        smooth = misfit.share * root_mean_square(values)
+        error, parts = own_error(self.scan, noise, width, smooth, pyramid.cut_at)
+        parts["white_noise"] = in_one_value(noise, width, 1)
+        notes = self.notes | {name: _overall(part) for name, part in parts.items()}
         data = torch.from_numpy(_as_range(values, A).copy())[None, None].to(job.device)
-        white = in_one_value(noise, notes["noise_width"], self.scan.averaged)
-        sigma = data.new_tensor([math.hypot(white, notes["misfit"], notes["graininess"])])
+        sigma, margin = data.new_tensor([_overall(error)]), pyramid.output.margin
         bound = allowed_residual(data, sigma)
         if job.method == "tv":
             image = methods.by_tv(A, data, sigma, job.tv_weight)
@@ -81,7 +76,7 @@ class Volume:
             request = Request(
                 bound if misfit.geometry_agrees else bound + math.inf, tolerance=LOOSE_TOLERANCE
             )
-            told = Errors(np.array([noise]), np.hypot(notes["misfit"], [notes["graininess"]]))
+            told = Errors(noise, np.hypot(notes["misfit"], [notes["graininess"]]))
             image = job.model.run(
                 Measurements.of(A, data), or_one(told.total(self.scan).to(data)), request
             )[0]
@@ -139,7 +134,8 @@ def plan_volume(job: Job, A: LinearMap | None) -> Volume:
     if A is None:
         calibration = calibrate(job)  # on the middle row, which is a fan beam
         noise = noise * calibration.hardening.noise_gain(values)
-        A, binned = _cone(calibration, calibration.hardening.straightened(values))
+        values = calibration.hardening.straightened(values)
+        A, binned = _cone(calibration, values - calibration.outside(values))
     else:
         binned, level = Sinograms(scan.geometry, values), OwnLevel(scan.geometry, 1, 1, A=A)
         misfit = operator_misfit(A, _as_range(values, A), _overall(noise))
