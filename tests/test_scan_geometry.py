@@ -6,9 +6,10 @@ from ellipses import noisy, picture, sinogram
 from helpers import distance
 from solving import BINS, CLEAN, error, solve
 
-from drip_odl import reconstruct_scan
+from drip_odl import InputError, reconstruct_scan
 from drip_odl.cli.scan_verdict import corrections_made, verdict
-from drip_odl.scans.axis import Axis, _from_seam, find_axis
+from drip_odl.scans.air import lacks_air
+from drip_odl.scans.axis import Axis, _from_seam, find_axis, find_tilt
 from drip_odl.scans.geometry import ScanGeometry, Sinograms
 from drip_odl.scans.wide_objects import beyond_the_grid, likely_diameter
 
@@ -112,3 +113,28 @@ def test_a_short_arc_leaves_a_discs_axis_where_its_file_puts_it(real_data):
     path = real_data / "htc2022" / "htc2022_tc_full.mat"
     result = reconstruct_scan(path, "htc2022", size=96, keep_arc_deg=30, keep_from_deg=200)
     assert result.report["corrections"]["axis"]["source"] == "the file" and result.fits.all()
+
+
+def test_counts_without_flats_or_air_are_refused(random):
+    counts = random.poisson(1e5 * np.exp(-inside_of_a_rock(60, 180, 96, 0, 1.3, 0).values[0] / 2))
+    with pytest.raises(InputError, match=r"no air.*--flats"):
+        solve(counts, counts=True)
+    assert not lacks_air(noisy(sinogram(np.arange(60) * 3, BINS, zoom=1.5)), 0.004)
+
+
+def test_a_tilted_axis_is_followed_through_a_stack():
+    zooms, shifts = np.linspace(0.7, 1, 7), 1.3 + 0.5 * np.arange(-3, 4)
+    slices = [
+        sinogram(np.arange(40) * 4.5, 48, shift=shift, zoom=zoom)
+        for shift, zoom in zip(shifts, zooms, strict=True)
+    ]
+    values, options = noisy(np.stack(slices)), {"layout": "slices,views,bins", "slices": "1:2"}
+    result = solve(values, **options)
+    axis = result.report["corrections"]["axis"]
+    assert axis["bin"] == pytest.approx(23.5 + 1.3, abs=0.1)
+    assert np.tan(np.deg2rad(axis["tilt_deg"])) == pytest.approx(0.5, abs=0.02)
+    assert result.fits.all() and error(result, zoom=zooms[1]) < 0.05
+    given = solve(values, **options, axis_bin=axis["bin"], axis_tilt_deg=axis["tilt_deg"])
+    assert distance(given.image, result.image) < 1e-3
+    upright = Sinograms(ScanGeometry(np.arange(60) * 3.0, BINS, 47.5), noisy(np.stack([CLEAN] * 5)))
+    assert find_tilt(upright, np.arange(5.0), wide=False) == 0

@@ -25,8 +25,9 @@ def corrections_made(report: dict[str, Any]) -> list[str]:
         found_at = f"says {axis['found_bin']:.2f} ± {axis['uncertainty_bins']:.2f}"
         if axis["uncertainty_bins"] >= report["scan"]["bins"]:
             found_at = "cannot tell. If it is elsewhere, give --axis-bin."
+        tilt = f", tilted by {axis['tilt_deg']:.3g}°" if axis["tilt_deg"] else ""
         lines.append(
-            f"Rotation axis: bin {axis['bin']:.2f} ({axis['source']}); the data {found_at}"
+            f"Rotation axis: bin {axis['bin']:.2f} ({axis['source']}){tilt}; the data {found_at}"
         )
     return lines
 

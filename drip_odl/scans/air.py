@@ -5,6 +5,8 @@ from scipy import ndimage
 
 _AIR_BAND = 0.015  # of the strongest line integral
 _UNEVEN, _DARK, _BRIGHT = 0.002, 0.15, 0.85  # of the air's counts
+_EDGE_RISE = 0.015  # of the strongest line integral; a wide cylinder rises twice as fast or more
+_UNSTEADY = 0.03  # likewise
 _EVEN = 0.003  # a cylinder four times as wide as the detector rises by this much in a margin
 
 
@@ -72,6 +74,22 @@ def _beyond_noise(values: np.ndarray, variance: float) -> np.ndarray:
     mean = values.mean()
     drift = max(0, 1 - 1.5 * variance / max(values.var(), 1e-30)) * (values - mean)
     return drift + mean * (mean**2 > 9 * variance / len(values))
+
+
+def lacks_air(sinogram: np.ndarray, noise: float) -> bool:
+    """Whether even the brightest views differ, or darken inwards, at both of their edges."""
+    strips, width = edge_levels(sinogram), max(1, sinogram.shape[1] // 120)
+    peak = np.quantile(sinogram, 0.9) - np.quantile(strips, 0.1)
+
+    def is_air(side: np.ndarray, strip: np.ndarray) -> bool:
+        lowest, low = np.quantile(strip, [0.02, 0.15])
+        profile = side[strip <= low].mean(0)
+        scatter = np.median(np.abs(np.diff(profile, 2))) / width**0.5
+        rise = profile[width : 2 * width].mean() - profile[:width].mean()
+        steady = low - lowest <= _UNSTEADY * peak + 2 * noise / width**0.5
+        return steady and rise <= _EDGE_RISE * peak + 2 * scatter
+
+    return not (is_air(sinogram, strips[0]) or is_air(sinogram[:, ::-1], strips[1]))
 
 
 def overhang(sinograms: np.ndarray, noise: np.ndarray) -> float:

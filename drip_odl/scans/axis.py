@@ -8,10 +8,12 @@ import numpy as np
 from torch import Tensor
 
 from drip_odl.scans.consistency import Consistency
-from drip_odl.scans.geometry import Sinograms
+from drip_odl.scans.geometry import Sinograms, shifted
 
 _STEPS = 6
 _INDEPENDENT_ERRORS = 25  # smooth errors have few degrees of freedom, however many bins there are
+_FINEST = 0.02  # bins
+_CLEAR_TILT = 4  # standard errors
 _CANDIDATES = 23
 _FAR_OUT = 2.0  # a position near the detector's edge needs to explain the scan twice as well
 _CLEAR_DIP = 0.5  # of what most positions leave unexplained
@@ -36,6 +38,40 @@ def find_axis(scan: Sinograms, wide: bool) -> Axis:
     return _from_seam(scan, found) if wide else found
 
 
+def find_tilt(scan: Sinograms, heights: np.ndarray, wide: bool) -> float:
+    """In bins per slice, from slices at `heights` above one whose axis is in the geometry.
+
+    Zero unless their axes clearly lie on a slanting line.
+    """
+    if len(heights) < 2:
+        return 0.0
+    check, tilt = Consistency(scan, wide), 0.0
+    for _ in range(2 * _STEPS):
+        values = shifted(scan.values, -tilt * heights)
+        rows = (check.unexplained(check.blurred(v)) for v in (values, np.gradient(values, axis=2)))
+        steps, errors = np.nan_to_num(
+            list(map(_step, *rows, strict=True)), nan=scan.geometry.bins
+        ).T
+        weights = 1 / (errors * _short_arc_factor(scan)).clip(_FINEST)
+        line, covariance = np.polyfit(heights, steps, 1, w=weights, cov="unscaled")
+        tilt += float(line[0])
+        if abs(line[0]) * np.ptp(heights) < _FINEST:
+            break
+    scatter = np.mean((weights * (steps - np.polyval(line, heights))) ** 2)
+    error = math.sqrt(covariance[0, 0] * max(1, scatter))
+    return tilt if abs(tilt) > _CLEAR_TILT * error else 0.0
+
+
+def _step(left: Tensor, response: Tensor) -> tuple[float, float]:
+    """The move of the axis that explains most of what is `left`, and its standard error."""
+    step = -float(left @ response / (response @ response))
+    return step, float((left + step * response).norm() / response.norm()) / _INDEPENDENT_ERRORS**0.5
+
+
+def _short_arc_factor(scan: Sinograms) -> float:
+    return max(1, _SHORT_DEG / scan.geometry.arc_deg)
+
+
 def _unexplained(scan: Sinograms, slopes: np.ndarray, wide: bool) -> list[Tensor]:
     """Of the scan, and of the change that moving its axis by one bin makes."""
     check = Consistency(scan, wide)
@@ -48,12 +84,11 @@ def _refined(scan: Sinograms, slopes: np.ndarray, position: float, wide: bool) -
         left, response = _unexplained(scan.with_axis(position), slopes, wide)
         if not response.any():
             return Axis(geometry.axis_bin, math.inf)
-        step = -float(left @ response / (response @ response))
+        step, error = _step(left, response)
         position = float(np.clip(position + step, 0, geometry.bins - 1))
-        error = float((left + step * response).norm() / response.norm()) / _INDEPENDENT_ERRORS**0.5
-        if abs(step) < max(0.02, 0.3 * error):
+        if abs(step) < max(_FINEST, 0.3 * error):
             break
-    return Axis(position, math.hypot(error, step) * max(1, _SHORT_DEG / geometry.arc_deg))
+    return Axis(position, math.hypot(error, step) * _short_arc_factor(scan))
 
 
 def _from_centroids(scan: Sinograms) -> float:

@@ -1,6 +1,7 @@
 """The corrections that each slice gets on its own."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -37,10 +38,15 @@ class Cleaned:
         """Per slice: the white noise that would be as strong in means of several bins."""
         return self.each("white_noise") * self.each("noise_width") ** 0.5
 
-    def richest(self) -> tuple[np.ndarray, np.ndarray]:
-        """The values and the noise of the one slice that shows the most."""
-        best = [int(self.values.std(axis=(1, 2)).argmax())]
-        return self.values[best], self.noise[best]
+    @cached_property
+    def richest(self) -> int:
+        """The place of the slice that shows the most."""
+        return int(self.values.std(axis=(1, 2)).argmax())
+
+    @cached_property
+    def blank(self) -> np.ndarray:
+        """Per slice: whether it shows little but noise."""
+        return self.values.std(axis=(1, 2)) <= 1.5 * self.noise
 
 
 def clean(scan: Scan, slices: slice, corrections: Corrections) -> Cleaned:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import odl
+from scipy import ndimage
 
 from drip_odl.operators import fan_beam, limited_angle
 
@@ -124,3 +125,11 @@ class Sinograms:
 
     def with_axis(self, axis_bin: float) -> Sinograms:
         return replace(self, geometry=replace(self.geometry, axis_bin=axis_bin))
+
+
+def shifted(values: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    """Each slice moved along the detector, by a spline that hardly blurs it."""
+    if not bins.any():
+        return values
+    moves = zip(values, bins, strict=True)
+    return np.stack([ndimage.shift(v, (0, by), order=5, mode="nearest") for v, by in moves])

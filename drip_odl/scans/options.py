@@ -58,6 +58,8 @@ class Corrections:
 
     axis_bin: float | None = None
     """The rotation axis on the detector, with the first bin's centre as 0. Default: found."""
+    axis_tilt_deg: float | None = None
+    """How the axis leans to higher bins in later slices. Default: found, or 0 with --axis-bin."""
     dead_pixels: Literal["auto", "off"] = "auto"
     """Interpolate over stuck pixels, zingers, NaN and counts of zero or less."""
     rings: Literal["auto", "strong", "off"] = "auto"

@@ -10,16 +10,15 @@ import numpy as np
 from drip_odl.errors import InputError
 from drip_odl.linear.linear_map import LinearMap, wrap
 from drip_odl.linear.operator_file import load_operator
-from drip_odl.scans.air import overhang
-from drip_odl.scans.axis import Axis, find_axis
+from drip_odl.scans.air import lacks_air, overhang
 from drip_odl.scans.cleaning import Cleaned, clean
 from drip_odl.scans.consistency import Consistency, seen_diameter
 from drip_odl.scans.geometry import Sinograms
 from drip_odl.scans.layout import transposed_hint
 from drip_odl.scans.misfit import Misfit, operator_misfit, root_mean_square, scan_misfit
-from drip_odl.scans.options import Corrections
 from drip_odl.scans.scan import Scan
 from drip_odl.scans.wide_objects import beyond_the_grid, likely_diameter
+from drip_odl.tomography.alignment import Alignment, align
 from drip_odl.tomography.hardening import Hardening, find_hardening
 from drip_odl.tomography.job import Job
 from drip_odl.tomography.levels import Level, OwnLevel
@@ -36,7 +35,13 @@ class Calibration:
     hardening: Hardening
     misfit: Misfit
     record: dict[str, Any]
+    axis: Alignment | None = None  # unless it is in the user's operator
     diameter: float | None = None  # of an object that is wider than the grid
+
+    def straightened(self, values: np.ndarray, slices: range) -> np.ndarray:
+        """Cleaned `values` with an upright axis and without beam hardening."""
+        upright = self.axis.upright(values, slices) if self.axis else values
+        return self.hardening.straightened(upright)
 
     def outside(self, values: np.ndarray) -> np.ndarray:
         """The part of the straightened `values` that the grid does not hold."""
@@ -73,16 +78,21 @@ def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
     wide = corrections.wide_object == "on" or (
         corrections.wide_object == "auto" and overhang(sample.values, sample.noise) > _WIDE_FROM
     )
-    values, noise = sample.richest()
-    blank = values.std() <= 1.5 * noise[0]
-    found = Axis(scan.geometry.axis_bin, math.inf)
-    if not blank:
-        found = find_axis(Sinograms(scan.geometry, values), wide)
-    axis_bin, source = _axis_to_use(scan, found, corrections)
-    everything = Sinograms(scan.geometry, sample.values).with_axis(axis_bin)
+    noise, blank = sample.noise[[sample.richest]], sample.blank[sample.richest]
+    guessed = scan.options.counts and corrections.wide_object == "auto"
+    if guessed and not blank and lacks_air(sample.values[sample.richest], noise[0]):
+        raise InputError(
+            f"{scan.name} shows no air beside the object, so the open beam is unknown and the "
+            "image would read too low. Give --flats in place of --counts, or --wide-object on to "
+            "accept that."
+        )
+    axis = align(scan, sample, corrections, wide)
+    upright = axis.upright(sample.values, range(scan.slices)[scan.sample])
+    everything = Sinograms(scan.geometry, upright).with_axis(axis.bin)
+    values = upright[[sample.richest]]
     one = replace(everything, values=values)
     pyramid = Pyramid(job.model, _output_level(scan, everything, job.side, wide), wide, job.device)
-    misfit = Misfit(0.0) if blank else scan_misfit(one, noise[0], found, wide)
+    misfit = Misfit(0.0) if blank else scan_misfit(one, noise[0], axis.found, wide)
     hardening = Hardening()
     if corrections.beam_hardening != "off" and not blank:
         errors = Errors(noise, max(misfit.share, _UNCORRECTED) * root_mean_square(values))
@@ -90,20 +100,15 @@ def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
         hardening = find_hardening(pyramid, Consistency(one, wide), values, errors, forced)
     if hardening.evidence:
         straight = replace(one, values=hardening.straightened(values))
-        misfit = scan_misfit(straight, (noise * hardening.noise_gain(values))[0], found, wide)
+        misfit = scan_misfit(straight, (noise * hardening.noise_gain(values))[0], axis.found, wide)
         left = _LEFT_BY_HARDENING * hardening.bend(values)
         misfit = replace(misfit, share=math.hypot(misfit.share, left))
     diameter = None
     if wide:
-        likely = likely_diameter(replace(everything, values=hardening.straightened(sample.values)))
+        likely = likely_diameter(replace(everything, values=hardening.straightened(upright)))
         diameter = likely if likely > pyramid.output.extent else None
     record = {
-        "axis": {
-            "bin": axis_bin,
-            "source": source,
-            "found_bin": found.bin,
-            "uncertainty_bins": min(found.uncertainty, scan.geometry.bins),
-        },
+        "axis": axis.record(scan.geometry.bins),
         "wide_object": {
             "applied": wide,
             "grid_extent": pyramid.output.extent,
@@ -111,7 +116,7 @@ def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
         },
         "beam_hardening": {"applied": bool(hardening.evidence), **asdict(hardening)},
     }
-    return Calibration(pyramid, hardening, misfit, record, diameter)
+    return Calibration(pyramid, hardening, misfit, record, axis, diameter)
 
 
 def own_operator(job: Job) -> LinearMap | None:
@@ -119,10 +124,10 @@ def own_operator(job: Job) -> LinearMap | None:
     if scan.options.operator is None:
         return None
     forced = "on" in (corrections.wide_object, corrections.beam_hardening)
-    if forced or corrections.axis_bin is not None:
+    if forced or corrections.axis_bin is not None or corrections.axis_tilt_deg:
         raise InputError(
-            "--axis-bin, --wide-object and --beam-hardening need the scanner's geometry. Put it "
-            "into your operator, or leave out --operator."
+            "--axis-bin, --axis-tilt-deg, --wide-object and --beam-hardening need the scanner's "
+            "geometry. Put it into your operator, or leave out --operator."
         )
     path, defaults = (
         Path(scan.options.operator),
@@ -146,24 +151,8 @@ def _for_operator(job: Job, sample: Cleaned, A: LinearMap) -> Calibration:
             f"shape {shape}. " + (transposed_hint(scan.frames) if turned else "Make them agree.")
         )
     level = OwnLevel(scan.geometry, A.domain_shape[0], A.domain_shape[0], A=A)
-    values, noise = sample.richest()
-    misfit = operator_misfit(A, values[0], float(noise[0]))
+    misfit = operator_misfit(A, sample.values[sample.richest], float(sample.noise[sample.richest]))
     return Calibration(Pyramid(job.model, level, False, job.device), Hardening(), misfit, {})
-
-
-def _axis_to_use(scan: Scan, found: Axis, corrections: Corrections) -> tuple[float, str]:
-    """On a short arc a false shift would move the image, so the evidence must be clear."""
-    if corrections.axis_bin is not None:
-        if not 0 <= corrections.axis_bin <= scan.geometry.bins - 1:
-            raise InputError(
-                f"--axis-bin is {corrections.axis_bin:g}, off the detector. Give 0 to "
-                f"{scan.geometry.bins - 1}, counted from the first bin."
-            )
-        return corrections.axis_bin, "given"
-    least = max(0.5, 4 * found.uncertainty) if scan.states_axis else 2 * found.uncertainty
-    if abs(found.bin - scan.geometry.axis_bin) > least:
-        return found.bin, "found"
-    return scan.geometry.axis_bin, "the file" if scan.states_axis else "the detector's centre"
 
 
 def _output_level(scan: Scan, sample: Sinograms, size: int, wide: bool) -> Level:

@@ -32,7 +32,8 @@ def examples_like(
     """The examples, and the range of noise levels in percent that the scan's grids have."""
     job = Job(scan, model, size)
     found = calibrate(job, own_operator(job))
-    values, noise = clean(scan, scan.sample, Corrections()).richest()
+    sample = clean(scan, scan.sample, Corrections())
+    values, noise = sample.values[[sample.richest]], sample.noise[[sample.richest]]
     signal, levels = root_mean_square(values), found.pyramid.levels
     errors = Errors(noise, found.misfit.share * signal)
     percents = [

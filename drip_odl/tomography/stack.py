@@ -52,7 +52,7 @@ class Stack:
     def _block(self, cleaned: Cleaned, slices: range, detailed: bool) -> ScanResult:
         job, pyramid, misfit = self.job, self.calibration.pyramid, self.calibration.misfit
         level, hardening = pyramid.output, self.calibration.hardening
-        values = hardening.straightened(cleaned.values)
+        values = self.calibration.straightened(cleaned.values, slices)
         gain = hardening.noise_gain(cleaned.values)
         noise, photons = gain * cleaned.noise, map(cleaned.each, ("photon_share", "noise_growth"))
         errors = Errors(noise, misfit.share * root_mean_square(values), *photons)

@@ -134,7 +134,7 @@ def plan_volume(job: Job, A: LinearMap | None) -> Volume:
     if A is None:
         calibration = calibrate(job)  # on the middle row, which is a fan beam
         noise = noise * calibration.hardening.noise_gain(values)
-        values = calibration.hardening.straightened(values)
+        values = calibration.straightened(values, range(scan.slices))
         A, binned = _cone(calibration, values - calibration.outside(values))
     else:
         binned, level = Sinograms(scan.geometry, values), OwnLevel(scan.geometry, 1, 1, A=A)
