@@ -5,7 +5,7 @@ from scipy import ndimage
 
 _AIR_BAND = 0.015  # of the strongest line integral
 _UNEVEN, _DARK, _BRIGHT = 0.002, 0.15, 0.85  # of the air's counts
-_EDGE_RISE = 0.015  # of the strongest line integral; a wide cylinder rises twice as fast or more
+_EDGE_RISE = 0.03  # of the strongest line integral; a wide cylinder rises twice as fast or more
 _UNSTEADY = 0.03  # likewise
 _EVEN = 0.003  # a cylinder four times as wide as the detector rises by this much in a margin
 
@@ -85,7 +85,9 @@ def lacks_air(sinogram: np.ndarray, noise: float) -> bool:
         lowest, low = np.quantile(strip, [0.02, 0.15])
         profile = side[strip <= low].mean(0)
         scatter = np.median(np.abs(np.diff(profile, 2))) / width**0.5
-        rise = profile[width : 2 * width].mean() - profile[:width].mean()
+        levels = profile[: 3 * width].reshape(3, width).mean(1)
+        # A rise that begins only in the third strip is the rim of an object that just fits.
+        rise = min(levels[2] - levels[0], 4 * (levels[1] - levels[0]))
         steady = low - lowest <= _UNSTEADY * peak + 2 * noise / width**0.5
         return steady and rise <= _EDGE_RISE * peak + 2 * scatter
 
