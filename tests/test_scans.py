@@ -15,6 +15,7 @@ from solving import BINS, CLEAN, HALF_TURN, error, solve
 
 from drip_odl import InputError, reconstruct_scan, wrap
 from drip_odl.images.discs import disc
+from drip_odl.tomography import methods
 from drip_odl.tomography.levels import Level
 
 
@@ -78,6 +79,16 @@ def test_the_last_fit_lets_no_noise_in(size, monkeypatch):
     monkeypatch.setattr("drip_odl.scans.cleaning.white_noise", lambda _: np.full(6, 0.092))
     result = solve(values, size=size)
     assert result.fits.all() and error(result) < 0.12
+
+
+def test_the_last_fit_mends_a_poor_image_but_does_not_magnify_a_slices_errors(monkeypatch):
+    stack = noisy(np.stack([sinogram(HALF_TURN, BINS, shift=1), 0.99 * CLEAN]))
+    result = solve(stack, axis_bin=48.5, layout="slices,views,bins", slices=1, beam_hardening="off")
+    assert not result.fits.any() and error(result) < 0.3
+    learned = methods.learned
+    monkeypatch.setattr(methods, "learned", lambda *given: 0.8 * learned(*given))
+    result = solve(noisy(CLEAN), beam_hardening="off")
+    assert result.fits.all() and error(result) < 0.1
 
 
 def test_the_bound_is_kept_where_the_faster_projector_is_off(monkeypatch):

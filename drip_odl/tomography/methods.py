@@ -22,6 +22,8 @@ from drip_odl.tomography.pyramid import Errors, Pyramid, as_data
 _SHARPENING_ALPHA = 3.0  # times the squared gain, for the fit after a change of grid
 _DETAIL = 0.05  # what a coarser grid lacks, relative to the object's brightness
 _LEAST_ALPHA = 1e-5  # times ‖A‖²
+_SMALL_CHANGE = 0.05
+_WELL_SEEN = 0.5  # of what the rays see of white noise
 _MOST_SUBPIXELS = 4  # per side
 _TV_WEIGHT = 3.0  # times the gain and σ
 
@@ -43,7 +45,10 @@ def learned(pyramid: Pyramid, values: np.ndarray, errors: Errors, scan: Sinogram
 def within_bound(
     level: Level, data: Tensor, image: Tensor, difference: Tensor, bound: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The image and its `difference` from the data, after a fit that just keeps the bound."""
+    """The image and its `difference` from the data, after a fit that just keeps the bound.
+
+    A large change that the rays hardly see would be the scan's errors, magnified, and is not made.
+    """
     beyond = (norms(difference) > bound).nonzero()[:, 0]
     if not len(beyond):
         return image, difference
@@ -59,7 +64,10 @@ def within_bound(
 
     most = A.norm**2 * torch.ones_like(bound[beyond])
     fitted, left = largest_fitting_alpha(solve, most, _LEAST_ALPHA * A.norm**2)[1]
-    return image.index_put((beyond,), fitted), difference.index_put((beyond,), left)
+    change, seen = norms(fitted - image[beyond]), norms(left - difference[beyond]) / A.gain
+    sound = (change <= _SMALL_CHANGE * norms(image[beyond])) | (seen >= _WELL_SEEN * change)
+    changed = (beyond[sound],)
+    return image.index_put(changed, fitted[sound]), difference.index_put(changed, left[sound])
 
 
 def filtered(pyramid: Pyramid, values: np.ndarray) -> Tensor:
