@@ -10,6 +10,7 @@ import tyro
 Part = Literal[
     "projection", "sizes", "training", "reconstruction", "large-reconstruction", "large", "help",
     "default-run", "claims", "photo", "discs", "tooth", "chest", "scan-commands", "sparse",
+    "wide-objects",
 ]  # fmt: skip
 
 
@@ -39,6 +40,7 @@ def main(
         sizes,
         sparse,
         training_step,
+        wide_objects,
     )
     from benchmarks.timing import report
 
@@ -58,6 +60,7 @@ def main(
         "chest": scans.chest_rows,
         "scan-commands": scans.command_rows,
         "sparse": sparse.rows,
+        "wide-objects": wide_objects.rows,
     }
     sys.exit(0 if all([report(row) for part in parts for row in measurements[part]()]) else 1)  # noqa: C419
 
