@@ -75,7 +75,7 @@ def measured_part(
 ) -> Tensor:
     """What a Tikhonov inversion with this α would return of the image's own data."""
     A = A.stand_in or A
-    return fit(A, A(image), torch.zeros_like(image), alpha, tolerance, term)
+    return fit(A, A(image), torch.zeros_like(image), alpha, tolerance, term, start=image)
 
 
 @torch.no_grad()
