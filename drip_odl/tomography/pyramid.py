@@ -39,6 +39,9 @@ class Errors:
     photon_share: np.ndarray | None = None  # these two as `noise_law` gives them
     growth: np.ndarray | None = None
 
+    def __getitem__(self, slices: np.ndarray) -> Errors:
+        return replace(self, **{k: v[slices] for k, v in vars(self).items() if v is not None})
+
     def total(self, scan: Sinograms) -> Tensor:
         """Averaging bins and views lowers the noise, but not the smooth errors."""
         return torch.tensor(np.hypot(self.noise / scan.averaged**0.5, self.misfit)).float()

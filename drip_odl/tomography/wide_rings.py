@@ -10,7 +10,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from drip_odl.scans.rings import FEWEST_VIEWS, scatter_between_parts
-from drip_odl.tomography.pyramid import Errors, Pyramid, as_data
+from drip_odl.tomography.pyramid import Errors, Pyramid
 
 _COHERENT = 0.1  # of the views: the draft is told of the noise that would weigh as much
 _WORTHWHILE = 0.5  # that noise's variance, over that of the other errors
@@ -34,11 +34,12 @@ def wide_offsets(
     ringed = np.flatnonzero(added > _WORTHWHILE * errors.total(scan).numpy() ** 2)
     if views < FEWEST_VIEWS or not len(ringed):
         return offsets
-    draft = pyramid.drafts(values, replace(errors, misfit=np.sqrt(errors.misfit**2 + added)))
-    residual = (as_data(scan, pyramid.device) - level.fast(draft))[:, 0].cpu().numpy()
+    cautious = replace(errors, misfit=np.sqrt(errors.misfit**2 + added))
+    draft = pyramid.drafts(values[ringed], cautious[ringed])
+    residuals = scan.values[ringed] - level.fast(draft)[:, 0].cpu().numpy()
     places, coarse_places = ((np.arange(n) + 0.5) / n for n in (bins, coarse_bins))
-    for i in ringed:
-        offsets[i] = np.interp(places, coarse_places, _stripes(residual[i], spread[i]))
+    for i, residual in zip(ringed, residuals, strict=True):
+        offsets[i] = np.interp(places, coarse_places, _stripes(residual, spread[i]))
     return offsets
 
 
