@@ -29,6 +29,12 @@ def astra_on_the_cpu(monkeypatch):
 
 
 @pytest.fixture
+def quick_baselines(monkeypatch):
+    """Their search for a weight takes most of a small run."""
+    monkeypatch.setattr("drip_odl.reports.baselines.best_value", lambda _, guess, **__: guess)
+
+
+@pytest.fixture
 def random():
     return np.random.default_rng(0)
 

@@ -20,6 +20,7 @@ from drip_odl.cli.options import ModelName
 from drip_odl.cli.output_folder import claimed
 from drip_odl.images.phantoms import phantoms
 from drip_odl.models.catalogue import MODELS
+from drip_odl.reports.baselines import best_value
 
 ROOT = Path(__file__).parents[1]
 QUICK = ["--data", "images.npy", "--epochs", "1"]
@@ -32,17 +33,11 @@ def workspace(tmp_path, monkeypatch):
     np.save("images.npy", phantoms(10, (20, 20), 0)[:, 0].numpy())
 
 
-@pytest.fixture
-def quick_baselines(monkeypatch):
-    """Their search for a weight takes most of a small run."""
-    monkeypatch.setattr("drip_odl.reports.baselines.best_value", lambda _, guess, **__: guess)
-
-
 def report(folder):
     return json.loads(Path(folder, "report.json").read_text())
 
 
-def test_train_then_compare_on_another_geometry(capsys, tmp_path):
+def test_train_then_compare_on_another_geometry(capsys, tmp_path, quick_baselines, monkeypatch):
     main(["train", *QUICK, "--size", "17", "22", "--views", "7"])
     printed, first = capsys.readouterr().out, report("runs/train-1")
     assert [(row["noise_percent"], row["method"]) for row in first["results"]] == [
@@ -55,6 +50,7 @@ def test_train_then_compare_on_another_geometry(capsys, tmp_path):
     assert Image.open("runs/train-1/comparison.png").width > 1000
     assert str(tmp_path).encode() not in Path("runs/train-1/model.safetensors").read_bytes()
 
+    monkeypatch.setattr("drip_odl.reports.baselines.best_value", best_value)
     main(
         [
             "compare",

@@ -14,7 +14,15 @@ from drip_odl.cli.main import main
 from drip_odl.images.phantoms import phantoms
 from drip_odl.paper import experiments
 from drip_odl.paper.claims import claims
-from drip_odl.paper.experiments import BASELINES, ITERATIONS, MODEL_NAMES, MODES, NOISE_PERCENT
+from drip_odl.paper.experiments import (
+    BASELINES,
+    ITERATIONS,
+    LOW_PERCENT,
+    MODEL_NAMES,
+    MODES,
+    NOISE_PERCENT,
+    USUAL_PERCENT,
+)
 
 
 @pytest.mark.parametrize("operator", [blur((8, 9), 0.7), limited_angle(8, 4)])
@@ -48,6 +56,8 @@ def test_the_whole_run_goes_on_after_an_interruption(tmp_path, monkeypatch):
     command = ["reproduce-paper", "--photos", "images.npy", "--ct", "images.npy", "--size", "12"]
     command += ["--minutes", "0.001", "--test-images", "1"]
     trained, run = [], train.run
+    for module in ("experiments", "claims", "figures"):  # the other levels take most of the time
+        monkeypatch.setattr(f"drip_odl.paper.{module}.NOISE_PERCENT", (LOW_PERCENT, USUAL_PERCENT))
 
     def interrupt_the_third(options):
         trained.append(options.out)

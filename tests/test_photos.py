@@ -133,7 +133,7 @@ def test_edges_and_seams_do_not_ring(kernel, monkeypatch):
     assert restored.residual_over_noise == pytest.approx(misfit.std() / restored.sigma, rel=0.03)
 
 
-def test_train_then_compare_then_deblur(capsys):
+def test_train_then_compare_then_deblur(capsys, quick_baselines):
     write_photos()
     Image.fromarray((KERNEL * 40).astype("uint8")).save("kernel.png")
     main(

@@ -1,5 +1,6 @@
 """Two processes under `torchrun` against one."""
 
+import shutil
 import signal
 import subprocess
 import sys
@@ -28,40 +29,29 @@ def workspace(tmp_path, monkeypatch):
     np.save("images.npy", phantoms(15, (16, 16), 0)[:, 0].numpy())
 
 
-def test_two_processes_have_the_gradients_of_one():
-    """The optimisers' states are running sums of the gradients."""
-    main([*TRAIN, "--epochs", "0.5", "--out", "one"])
-    subprocess.run([*TORCHRUN, *TRAIN, "--epochs", "0.5", "--out", "two"], check=True)
-    one, two = (
-        Checkpoint.read(Path(run, "checkpoint.safetensors")).tensors for run in ("one", "two")
-    )
-    moments = [name for name in one if name.endswith(("momentum", "exp_avg")) and one[name].any()]
-    assert len(moments) > 20 and one.keys() == two.keys()
-    assert max(distance(two[name], one[name]) for name in [*moments, "model/noise_range"]) < 0.01
+def test_two_processes_resume_after_a_kill_with_the_gradients_of_one():
+    def saved(run):
+        return Checkpoint.read(Path(run, "checkpoint.safetensors"))
 
-
-def test_training_resumes_after_one_process_is_killed():
-    path = Path("run/checkpoint.safetensors")
-    with subprocess.Popen([*TORCHRUN, *TRAIN, "--minutes", "9", "--out", "run"]) as launcher:
-        while not path.exists() and launcher.poll() is None:
+    with subprocess.Popen([*TORCHRUN, *TRAIN, "--minutes", "9", "--out", "two"]) as launcher:
+        while not Path("two/checkpoint.safetensors").exists() and launcher.poll() is None:
             time.sleep(0.1)
         time.sleep(1)
         psutil.Process(launcher.pid).children()[-1].send_signal(signal.SIGKILL)
         assert launcher.wait(60) != 0
-    steps = Checkpoint.read(path).record["history"]["steps"]
-    more = [
-        "train",
-        "--out",
-        "run",
-        "--resume",
-        "--epochs",
-        str((steps + 2) / 4),
-        "--device",
-        "cpu",
-    ]
-    subprocess.run([*TORCHRUN, *more], check=True)
-    assert Checkpoint.read(path).record["history"]["steps"] == steps + 2
-    assert Path("run/model.safetensors").exists()
+    shutil.copytree("two", "one")
+    steps = saved("two").record["history"]["steps"]
+    more = ["train", "--resume", "--epochs", str((steps + 2) / 4), "--device", "cpu", "--out"]
+    main([*more, "one"])
+    subprocess.run([*TORCHRUN, *more, "two"], check=True)
+    assert saved("two").record["history"]["steps"] == steps + 2
+    assert Path("two/model.safetensors").exists()
+
+    # The optimisers' states are running sums of the gradients.
+    one, two = saved("one").tensors, saved("two").tensors
+    moments = [name for name in one if name.endswith(("momentum", "exp_avg")) and one[name].any()]
+    assert len(moments) > 20 and one.keys() == two.keys()
+    assert max(distance(two[name], one[name]) for name in [*moments, "model/noise_range"]) < 0.01
 
 
 def test_a_stack_is_shared_out():
