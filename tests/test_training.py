@@ -45,7 +45,7 @@ def test_training_improves_unseen_images(name, optimizer):
 
 @pytest.mark.parametrize("name", ["guided", "la-net"])
 def test_a_resumed_run_equals_an_unbroken_one(name, tmp_path):
-    whole, first, second = (trainer(name, epochs=0.6) for _ in range(3))
+    whole, first, second = (trainer(name, epochs=1) for _ in range(3))
     list(whole.run())
     list(itertools.islice(first.run(), 3))
     tensor_file.write(tmp_path / "c", "checkpoint", *first.state())
