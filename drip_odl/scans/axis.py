@@ -48,10 +48,9 @@ def find_tilt(scan: Sinograms, heights: np.ndarray, wide: bool) -> float:
     check, tilt = Consistency(scan, wide), 0.0
     for _ in range(2 * _STEPS):
         values = shifted(scan.values, -tilt * heights)
-        rows = (check.unexplained(check.blurred(v)) for v in (values, np.gradient(values, axis=2)))
-        steps, errors = np.nan_to_num(
-            list(map(_step, *rows, strict=True)), nan=scan.geometry.bins
-        ).T
+        left, response = _unexplained(check, values, np.gradient(values, axis=2))
+        moves = [_step(*rows) for rows in zip(left, response, strict=True)]
+        steps, errors = np.nan_to_num(moves, nan=scan.geometry.bins).T
         weights = 1 / (errors * _short_arc_factor(scan)).clip(_FINEST)
         line, covariance = np.polyfit(heights, steps, 1, w=weights, cov="unscaled")
         tilt += float(line[0])
@@ -72,19 +71,19 @@ def _short_arc_factor(scan: Sinograms) -> float:
     return max(1, _SHORT_DEG / scan.geometry.arc_deg)
 
 
-def _unexplained(scan: Sinograms, slopes: np.ndarray, wide: bool) -> list[Tensor]:
-    """Of the scan, and of the change that moving its axis by one bin makes."""
-    check = Consistency(scan, wide)
-    return [check.unexplained(check.blurred(v)).flatten() for v in (scan.values, slopes)]
+def _unexplained(check: Consistency, values: np.ndarray, slopes: np.ndarray) -> list[Tensor]:
+    """A row per slice: of the values, and of the change that moving the axis by one bin makes."""
+    return [check.unexplained(check.blurred(v)) for v in (values, slopes)]
 
 
 def _refined(scan: Sinograms, slopes: np.ndarray, position: float, wide: bool) -> Axis:
     geometry = scan.geometry
     for _ in range(_STEPS):
-        left, response = _unexplained(scan.with_axis(position), slopes, wide)
+        check = Consistency(scan.with_axis(position), wide)
+        left, response = _unexplained(check, scan.values, slopes)
         if not response.any():
             return Axis(geometry.axis_bin, math.inf)
-        step, error = _step(left, response)
+        step, error = _step(left.flatten(), response.flatten())
         position = float(np.clip(position + step, 0, geometry.bins - 1))
         if abs(step) < max(_FINEST, 0.3 * error):
             break
@@ -107,7 +106,8 @@ def _searched(scan: Sinograms, slopes: np.ndarray) -> float | None:
     """The centre of mass of a cut-off object says nothing, so try positions across the detector."""
 
     def distance(shift: float) -> float:
-        left, response = _unexplained(scan.with_axis(place(shift)), slopes, wide=True)
+        check = Consistency(scan.with_axis(place(shift)), wide=True)
+        left, response = _unexplained(check, scan.values, slopes)
         return float(left.norm() / response.norm())
 
     def place(shift: float) -> float:

@@ -13,8 +13,6 @@ from drip_odl.scans.geometry import Sinograms, shifted
 from drip_odl.scans.options import Corrections
 from drip_odl.scans.scan import Scan
 
-_MOST_TILT_DEG = 45
-
 
 @dataclass(frozen=True)
 class Alignment:
@@ -41,7 +39,7 @@ class Alignment:
 
 
 def align(scan: Scan, sample: Cleaned, corrections: Corrections, wide: bool) -> Alignment:
-    middle, tilt = (scan.slices - 1) / 2, _given_tilt(corrections)
+    middle, tilt = (scan.slices - 1) / 2, math.tan(math.radians(corrections.axis_tilt_deg or 0))
     heights, richest = np.array(range(scan.slices)[scan.sample]) - middle, sample.richest
     found = Axis(scan.geometry.axis_bin, math.inf)
     if not sample.blank[richest]:
@@ -52,13 +50,6 @@ def align(scan: Scan, sample: Cleaned, corrections: Corrections, wide: bool) -> 
             tilt = find_tilt(seen, heights[~sample.blank] - heights[richest], wide)
         found = replace(found, bin=found.bin - tilt * float(heights[richest]))
     return Alignment(*_axis_to_use(scan, found, corrections), found, tilt, middle)
-
-
-def _given_tilt(corrections: Corrections) -> float:
-    degrees = corrections.axis_tilt_deg or 0.0
-    if not abs(degrees) <= _MOST_TILT_DEG:
-        raise InputError(f"--axis-tilt-deg must lie within ±{_MOST_TILT_DEG}, not {degrees}.")
-    return math.tan(math.radians(degrees))
 
 
 def _axis_to_use(scan: Scan, found: Axis, corrections: Corrections) -> tuple[float, str]:

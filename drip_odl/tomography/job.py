@@ -10,6 +10,7 @@ from drip_odl.scans.options import Corrections, Method
 from drip_odl.scans.scan import Scan
 
 _SIZES = range(16, 8193)
+_MOST_TILT_DEG = 45
 _BYTES_PER_RAY = 400  # in the Fourier projector
 
 
@@ -37,6 +38,8 @@ class Job:
         percent, side, geometry = self.corrections.misfit_percent, self.side, self.scan.geometry
         if percent is not None and not 0 <= percent <= 100:
             raise InputError(f"--misfit-percent must lie in 0…100, not {percent}.")
+        if not abs(tilt := self.corrections.axis_tilt_deg or 0) <= _MOST_TILT_DEG:
+            raise InputError(f"--axis-tilt-deg must lie within ±{_MOST_TILT_DEG}, not {tilt}.")
         if side not in _SIZES:
             raise InputError(
                 f"The image would have {side} pixels per side. Give --size 16 to 8192."
