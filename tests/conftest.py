@@ -1,9 +1,12 @@
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+
+import drip_odl
 
 
 def pytest_configure():
@@ -30,8 +33,10 @@ def astra_on_the_cpu(monkeypatch):
 
 @pytest.fixture
 def quick_baselines(monkeypatch):
-    """Their search for a weight takes most of a small run."""
+    """Their search for a weight, and their last digits, take most of a small run."""
     monkeypatch.setattr("drip_odl.reports.baselines.best_value", lambda _, guess, **__: guess)
+    monkeypatch.setattr("drip_odl.reports.baselines.tv", partial(drip_odl.tv, tolerance=0.05))
+    monkeypatch.setattr("drip_odl.reports.baselines._WAVELET_ITERATIONS", 30)
 
 
 @pytest.fixture

@@ -4,7 +4,10 @@ import numpy as np
 from ellipses import picture, sinogram
 from helpers import distance
 
-from drip_odl import reconstruct_scan
+from drip_odl import load, read_scan, reconstruct_scan
+from drip_odl.scans.options import Corrections
+from drip_odl.tomography.calibration import calibrate
+from drip_odl.tomography.job import Job
 
 BINS = 96
 HALF_TURN = np.arange(60) * 3.0
@@ -14,6 +17,13 @@ CLEAN = sinogram(HALF_TURN, BINS)
 def solve(values, arc_deg=180, **options):
     np.save("scan.npy", values)
     return reconstruct_scan("scan.npy", arc_deg=arc_deg, bin_size=2 / values.shape[-1], **options)
+
+
+def calibration(values, arc_deg=180, **corrections):
+    """The record of what is found before any slice is reconstructed."""
+    np.save("scan.npy", values)
+    scan = read_scan("scan.npy", arc_deg=arc_deg, bin_size=2 / values.shape[-1])
+    return calibrate(Job(scan, load("ct"), corrections=Corrections(**corrections))).record
 
 
 def error(result, **phantom):

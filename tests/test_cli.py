@@ -157,8 +157,8 @@ def test_another_run_is_never_overwritten():
     assert Path("out/report.json").read_text() == "mine"
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_run_resumes(number, quick_baselines):
+def test_an_interrupted_run_resumes(quick_baselines):
+    """`test_team.py` kills one."""
     code = (
         "import drip_odl.cli.train as t, drip_odl.cli.main as m; t.CHECKPOINT_SECONDS = 0; m.main()"
     )
@@ -183,10 +183,9 @@ def test_an_interrupted_run_resumes(number, quick_baselines):
     while steps() < 3:
         assert process.poll() is None
         time.sleep(0.1)
-    process.send_signal(number)
+    process.send_signal(signal.SIGINT)
     message = process.communicate()[1].decode()
-    assert "Traceback" not in message
-    assert ("--resume" in message) == (number == signal.SIGINT)
+    assert "Traceback" not in message and "--resume" in message
 
     assert "began with --views 6" in failure("train", "--out", "out", "--resume", "--views", "9")
     np.save("other.npy", np.load("images.npy") / 2)

@@ -56,7 +56,9 @@ def test_the_whole_run_goes_on_after_an_interruption(tmp_path, monkeypatch):
     command = ["reproduce-paper", "--photos", "images.npy", "--ct", "images.npy", "--size", "12"]
     command += ["--minutes", "0.001", "--test-images", "1"]
     trained, run = [], train.run
-    for module in ("experiments", "claims", "figures"):  # the other levels take most of the time
+    monkeypatch.setattr("drip_odl.paper.figures._PICTURED_ITERATIONS", (1, 4))
+    for module in ("experiments", "claims", "figures"):  # the other cases take most of the time
+        monkeypatch.setattr(f"drip_odl.paper.{module}.ITERATIONS", (1, 2, 4))
         monkeypatch.setattr(f"drip_odl.paper.{module}.NOISE_PERCENT", (LOW_PERCENT, USUAL_PERCENT))
 
     def interrupt_the_third(options):

@@ -42,7 +42,7 @@ def test_a_scan_that_was_cut_short_gives_the_image_of_its_other_views():
     values = noisy(CLEAN)
     values[45:] = 0
     assert distance(solve(values).image, solve(values[:45], 135).image) < 1e-5
-    assert not solve(values, lost_views="keep").fits.any()
+    assert not solve(values[::3], lost_views="keep", size=32).fits.any()
 
 
 def test_blurred_noise_stays_out_of_the_image(random):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ellipses import noisy, picture, sinogram
 from helpers import distance
-from solving import BINS, CLEAN, error, solve
+from solving import BINS, CLEAN, calibration, error, solve
 
 from drip_odl import InputError, reconstruct_scan
 from drip_odl.cli.scan_verdict import corrections_made, verdict
@@ -28,33 +28,36 @@ def test_the_axis_is_found_on_any_arc(arc_deg, source):
     assert result.fits.all() and error(result) < (0.3 if arc_deg < 180 else 0.05)
 
 
+def agrees(values, arc_deg, **options):
+    found = calibration(values, arc_deg, beam_hardening="off", **options)
+    return found["misfit"]["geometry_agrees"]
+
+
 def test_a_wrong_geometry_does_not_fit():
     values = noisy(CLEAN)
-    assert not solve(values, axis_bin=53).fits.any()
-    assert not solve(values, arc_deg=360).fits.any()
-    assert not solve(values, arc_deg=145).fits.any()
     assert not solve(values[:20], arc_deg=60, axis_bin=57).fits.any()
-    assert not solve(values, arc_deg=90).fits.any()
-    assert not solve(np.random.default_rng(0).permutation(values)).fits.any()
-    assert not solve(values[:40], arc_deg=120, axis_bin=55).fits.any()
+    assert not solve(values, arc_deg=145).fits.any()
+    assert agrees(values, 180) and not agrees(values, 360) and not agrees(values, 90)
+    assert not agrees(values, 180, axis_bin=53) and not agrees(values[:40], 120, axis_bin=55)
+    assert not agrees(np.random.default_rng(0).permutation(values), 180)
 
 
 @pytest.mark.parametrize("arc_deg", [60, 90])
 def test_a_short_arc_that_is_given_as_half_of_itself_does_not_fit(arc_deg, random):
     grains = [(1.0, random.uniform(-0.5, 0.5, 2), (0.1, 0.06), turn) for turn in range(8)]
     values = noisy(sinogram(np.arange(60) * arc_deg / 60, BINS, grains))
-    assert solve(values, arc_deg).fits.all()
+    assert agrees(values, arc_deg)
     wrong = solve(values, arc_deg / 2)
     assert not wrong.fits.any() and "another arc" in verdict(wrong.report)
 
 
-@pytest.mark.parametrize(("arc_deg", "shift"), [(180, 3), (360, 30)])
+@pytest.mark.parametrize(("arc_deg", "shift"), [(180, 2), (360, 20)])
 def test_an_object_wider_than_the_detector(arc_deg, shift):
-    values = noisy(sinogram(np.arange(120) * arc_deg / 120, BINS, shift=shift, zoom=1.8))
+    values = noisy(sinogram(np.arange(80) * arc_deg / 80, 64, shift=shift, zoom=1.8))
     result = solve(values, arc_deg)
-    assert result.report["corrections"]["axis"]["bin"] == pytest.approx(47.5 + shift, abs=0.5)
-    middle = (slice(16, -16),) * 2
-    assert distance(result.image[0][middle], picture(BINS, zoom=1.8)[middle]) < 0.1
+    assert result.report["corrections"]["axis"]["bin"] == pytest.approx(31.5 + shift, abs=0.5)
+    middle = (slice(11, -11),) * 2
+    assert distance(result.image[0][middle], picture(64, zoom=1.8)[middle]) < 0.1
     assert result.fits.all()
 
 

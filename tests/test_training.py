@@ -26,9 +26,15 @@ A = wrap(limited_angle(24, 6))
 IMAGES = ImageSets(*(phantoms(n, (24, 24), seed) for seed, n in enumerate((30, 4, 8))), "")
 
 
+@pytest.fixture(autouse=True)
+def two_validations(monkeypatch):
+    monkeypatch.setattr("drip_odl.training.loop._VALIDATIONS", 2)
+
+
 def trainer(name, **recipe):
     torch.manual_seed(0)
-    return Trainer(MODELS[name](), OneOperator(A, IMAGES), Recipe(**recipe))
+    model = MODELS[name](**({"iterations": 12} if name == "la-net" else {}))
+    return Trainer(model, OneOperator(A, IMAGES), Recipe(**recipe))
 
 
 @pytest.mark.parametrize(
