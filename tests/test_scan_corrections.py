@@ -45,6 +45,19 @@ def test_a_scan_that_was_cut_short_gives_the_image_of_its_other_views():
     assert not solve(values[::3], lost_views="keep", size=32).fits.any()
 
 
+def test_a_faint_slice_may_have_the_errors_of_a_strong_one(random):
+    """Stray light that changes from view to view, as strong in every slice."""
+    stray = 0.03 * random.standard_normal((40, 1)) * np.hanning(48) ** 2
+    clean = sinogram(np.arange(40) * 4.5, 48)
+    stack = noisy(np.stack([clean, 0.1 * clean, 0 * clean]) + stray, 0.001)
+    result = solve(stack, layout="slices,views,bins")
+    misfits = [row["misfit"] for row in result.report["slices"]]
+    # So rough an error shows in full, and is scaled up as if it were smooth.
+    assert result.fits.all() and all(0.8 < misfit / stray.std() < 2.2 for misfit in misfits)
+    stack[1] = noisy(0.1 * clean, 0.001)
+    assert solve(stack, layout="slices,views,bins", slices=1).sigma < 0.3 * stray.std()
+
+
 def test_blurred_noise_stays_out_of_the_image(random):
     noise = ndimage.gaussian_filter1d(random.normal(0, 0.06, CLEAN.shape), 1.0)
     result = solve(CLEAN + noise)

@@ -153,6 +153,16 @@ def test_a_centred_pipe_is_taken_for_neither_slits_nor_rings(inner):
     assert np.abs(cleaned(values)[1].values[0] - values).max() < 0.01 * values.max()
 
 
+def test_a_thin_rod_with_a_dense_rim_is_no_slit():
+    values = 1e5 * np.tanh(3 * sinogram(ANGLES, 256, [(1.0, (0, 0), (0.27, 0.27), 0)]))
+    assert np.abs(cleaned(values)[1].values[0] - values).max() < 0.01 * values.max()
+
+
+def test_signed_integers_may_start_at_their_least_value():
+    values = (2e4 * noisy(TRUTH) - 32000).astype("int16")
+    assert np.abs(cleaned(values)[1].values[0] / 2e4 - TRUTH).max() < 0.03
+
+
 def test_a_saturated_detector_is_refused_but_a_simulation_is_not(frames):
     counts, flats, darks = frames
     with pytest.raises(InputError, match=r"saturates at 65535.*--counts"):

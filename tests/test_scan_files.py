@@ -1,5 +1,6 @@
 """Every way to store one scan gives the same line integrals and angles, or names the fault."""
 
+import itertools
 from pathlib import Path
 
 import h5py
@@ -243,6 +244,43 @@ def test_faults_are_named(values, options, message):
         options = options | {"angles": "angles.csv"}
     with pytest.raises(InputError, match=message):
         read_scan("scan.npy", **options)
+
+
+def rod_with_beads():
+    """(views, slices, bins), whose totals hardly differ between views or between slices."""
+    places = np.random.default_rng(0).uniform(-0.45, 0.45, (8, 3)) * (1, 1, 2)
+
+    def parts(height):
+        radii = np.sqrt((0.04 - (height - places[:, 2]) ** 2).clip(1e-6))
+        beads = [(1.0, place[:2], (r, r), 0) for place, r in zip(places, radii, strict=True)]
+        return [(1.0, (0, 0), (0.75, 0.75), 0), *beads]
+
+    return np.stack([sinogram(ANGLES, 32, parts(z)) for z in np.linspace(-1, 1, 32)], 1)
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_a_stacks_axes_may_be_in_any_order(order):
+    truth = rod_with_beads()
+    np.save("scan.npy", truth.transpose(order))
+    scan = assert_read("scan.npy", truth.transpose(1, 0, 2), ANGLES, arc_deg=180)
+    assert bool(scan.notes) == (order != (0, 1, 2))
+
+
+@pytest.mark.parametrize("frames", [(), (3,)])
+def test_flats_turn_with_the_projections(frames):
+    truth, flat = rod_with_beads(), np.random.default_rng(0).uniform(5e3, 1e4, (32, 32))
+    np.save("scan.npy", (flat * np.exp(-truth)).transpose(0, 2, 1))
+    np.save("flat.npy", np.broadcast_to(flat.T, (*frames, 32, 32)))
+    for layout in ("views,bins,slices", None):
+        options = {"arc_deg": 180, "flats": "flat.npy", "layout": layout}
+        assert_read("scan.npy", truth.transpose(1, 0, 2), ANGLES, **options)
+
+
+def test_a_slab_is_not_taken_for_sinograms():
+    tilt = np.deg2rad(np.linspace(-60, 60, len(ANGLES)))
+    np.save("scan.npy", 0.2 * rod_with_beads() + 1 / np.cos(tilt)[:, None, None])
+    with pytest.raises(InputError, match="--layout views,slices,bins"):
+        read_scan("scan.npy", arc_deg=126)
 
 
 def test_the_remedies_work():

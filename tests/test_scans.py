@@ -137,6 +137,11 @@ def test_no_object_or_no_noise(values):
     assert float(result.image.mean()) == pytest.approx(values.mean() / 2, abs=0.003)
 
 
+def test_an_impossible_tilt_is_refused():
+    with pytest.raises(InputError, match="--axis-tilt-deg must lie within"):
+        solve(CLEAN, axis_tilt_deg=60)
+
+
 def test_the_tooth(real_data):
     result = reconstruct_scan(real_data / "tooth.h5", size=160, slices=0)
     assert result.fits.all()

@@ -57,7 +57,8 @@ def verdict(report: dict[str, Any]) -> str:
         return (
             "The image does NOT fit the scan, and none can: in this geometry the views contradict "
             f"each other by {misfit['contradiction_percent']:.1f}%. Check the angles, their "
-            "direction and the distances. If they are right, allow for it with --misfit-percent."
+            "direction, the distances and --layout, and whether the sample moved. If all are "
+            "right, allow for it with --misfit-percent."
         )
     failed = sum(not row["fits"] for row in rows)
     where = f" in {failed} of {len(rows)} slices" if len(rows) > 1 else ""

@@ -7,6 +7,8 @@ _AIR_BAND = 0.015  # of the strongest line integral
 _UNEVEN, _DARK, _BRIGHT = 0.002, 0.15, 0.85  # of the air's counts
 _EDGE_RISE = 0.03  # of the strongest line integral; a wide cylinder rises twice as fast or more
 _UNSTEADY = 0.03  # likewise
+_WIDE_FROM = 0.1  # of the strongest line integral, left at the detector's edge
+_OPENING = 12  # times a slit's edge; the shadow of a rod is 4 to 8 times as wide as its own
 _EVEN = 0.003  # a cylinder four times as wide as the detector rises by this much in a margin
 
 
@@ -23,12 +25,15 @@ def between_slits(counts: np.ndarray) -> slice:
     """
     (least, most), margins = np.quantile(counts, [0.1, 0.9], axis=0), []
     air = ndimage.median_filter(least, 3).max()
+    lit = most > _DARK * air
+    opening = len(lit) - lit.argmax() - lit[::-1].argmax()
     for side in (slice(None), slice(None, None, -1)):
         bright = least[side] > _BRIGHT * air
-        start, dark = int(bright.argmax()), int((most[side] > _DARK * air).argmax())
+        start, dark = int(bright.argmax()), int(lit[side].argmax())
         edge, plateau = start - dark, int(np.append(bright[start:], False).argmin())
         even = dark >= 2 and abs(most[side][0] - most[side][(dark - 1) // 2]) < _UNEVEN * air
-        margins.append(start + edge if even and plateau >= max(4, 3 * edge) else 0)
+        sharp = plateau >= max(4, 3 * edge) and opening >= _OPENING * edge
+        margins.append(start + edge if even and sharp else 0)
     return slice(margins[0], len(least) - margins[1])
 
 
@@ -36,15 +41,16 @@ def air_level(sinogram: np.ndarray, noise: float) -> np.ndarray:
     """What the air reads in each entry of (views, bins); zero if there is none."""
     strips, peak = edge_levels(sinogram), np.quantile(sinogram, 0.995)
     lowest = strips.min(0)
-    level = np.median(lowest[lowest <= np.quantile(lowest, 0.25) + 0.03 * peak + 2 * noise])
+    low = np.quantile(lowest, 0.25)
+    level = np.median(lowest[lowest <= low + 0.03 * abs(peak - min(low, 0)) + 2 * noise])
     # Air runs in from an edge for as long as no view rises above that edge.
     band, found = max(4.5 * noise, _AIR_BAND * (peak - level)), []
     even = _has_even_margins(sinogram, noise)
     for side, strip in ((sinogram, strips[0]), (sinogram[:, ::-1], strips[1])):
         flat = np.quantile(np.abs(side - strip[:, None]), 0.98, axis=0) < band
         width = int(0.8 * (np.argmin(flat) if not flat.all() else len(flat) // 2))
-        low = even or np.quantile(strip, 0.98) < 0.35 * peak
-        if (low and width >= max(2, len(flat) // 100)) or flat.all():
+        faint = even or np.quantile(strip, 0.98) < 0.35 * peak
+        if (faint and width >= max(2, len(flat) // 100)) or flat.all():
             found.append((side[:, :width].mean(1), width))
     views, bins = sinogram.shape
     if not found:
@@ -94,8 +100,8 @@ def lacks_air(sinogram: np.ndarray, noise: float) -> bool:
     return not (is_air(sinogram, strips[0]) or is_air(sinogram[:, ::-1], strips[1]))
 
 
-def overhang(sinograms: np.ndarray, noise: np.ndarray) -> float:
-    """How much of the strongest line integral is still there at the detector's edges."""
+def is_wide(sinograms: np.ndarray, noise: np.ndarray) -> bool:
+    """Whether the object reaches beyond the detector's edges."""
     edges = np.quantile(edge_levels(sinograms), 0.95, axis=2).max(0) - 2 * noise
     peaks = np.quantile(sinograms, 0.995, axis=(1, 2))
-    return float(edges.max() / max(peaks.max(), 1e-30))
+    return bool(edges.max() > _WIDE_FROM * max(peaks.max(), 1e-30))

@@ -1,6 +1,6 @@
 """Detector frames on disk, read a few slices at a time, and what a file says about them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -40,8 +40,14 @@ class Frames:
         layout = dict(zip(axes, names, strict=True))
         return cls(name, opener, shape, tuple(layout.get(a, "") for a in range(len(shape))))
 
-    def with_layout(self, layout: tuple[str, ...]) -> Frames:
-        return replace(self, layout=layout)
+    @property
+    def axes(self) -> list[str]:
+        """The named ones, in the stored order."""
+        return [axis for axis in self.layout if axis]
+
+    def with_axes(self, axes: Iterable[str]) -> Frames:
+        names = iter(axes)
+        return replace(self, layout=tuple(axis and next(names) for axis in self.layout))
 
     def length(self, axis: str) -> int:
         if axis == "views" and self.chosen is not None:
@@ -56,7 +62,7 @@ class Frames:
         remedy = "It may be cut short or damaged: copy it again."
         with blame(f"{self.name} cannot be read", remedy), self.open() as data:
             values = np.array(data[tuple(wanted[axis] for axis in self.layout)], dtype="float32")
-        axes = [axis for axis in self.layout if axis]
+        axes = self.axes
         for axis in ("slices", "views"):
             if axis not in axes:
                 values, axes = values[None], [axis, *axes]

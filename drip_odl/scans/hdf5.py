@@ -91,7 +91,7 @@ def read_exchange(path: Path, file: h5py.File) -> Stored:
         found = frames_at(path, file, location)
         axes = ":".join(texts(file[location], "axes")).lower().split(":")
         names = tuple({"x": "bins", "y": "slices"}.get(axis, "views") for axis in axes)
-        return found.with_layout(names) if sorted(names) == sorted(found.layout) else found
+        return found.with_axes(names) if sorted(names) == sorted(found.layout) else found
 
     data, theta = frames("data"), file.get("exchange/theta")
     if data is None:

@@ -5,38 +5,39 @@ import re
 import numpy as np
 
 from drip_odl.errors import InputError
+from drip_odl.scans.air import edge_levels
 from drip_odl.scans.frames import Frames
 
 _SAMPLES = 48
 _CLEARLY = 3.0
-_FEWEST_VIEWS = 4
+FEWEST_VIEWS = 4
+_CUT_OFF = 0.25  # the scatter at an edge, over that of all values
 _STEADY = 0.02  # totals that vary by less count as equal
 
 
 def with_given_layout(frames: Frames, layout: str) -> Frames:
     names = re.findall(r"[a-z]+", layout.lower())
-    expected = [axis for axis in frames.layout if axis]
-    if sorted(names) != sorted(expected):
+    if sorted(names) != sorted(frames.axes):
         raise InputError(
             f"--layout is {layout}, but {frames.name} has shape {frames.stored_shape}. Give "
-            f"{','.join(expected)} in the order that it stores them."
+            f"{','.join(frames.axes)} in the order that it stores them."
         )
-    given = iter(names)
-    return frames.with_layout(tuple(axis and next(given) for axis in frames.layout))
+    return frames.with_axes(names)
 
 
-def with_found_layout(frames: Frames, angles: int | None) -> Frames:
-    """Projections or sinograms, by the number of angles where that tells, else by the values."""
+def likely_layouts(frames: Frames, angles: int | None) -> list[Frames]:
+    """Projections or sinograms, by the number of angles or else by the totals; both if unclear."""
     views, slices = frames.length("views"), frames.length("slices")
-    swap = {"views": "slices", "slices": "views"}
-    swapped = frames.with_layout(tuple(swap.get(axis, axis) for axis in frames.layout))
-    if slices < _FEWEST_VIEWS or (angles == views != slices):
-        return frames
-    if views < _FEWEST_VIEWS or (angles == slices != views):
-        return swapped
+    if slices < FEWEST_VIEWS or (angles == views != slices):
+        return [frames]
+    swapped = frames.with_axes(["slices", "views", "bins"])
+    if views < FEWEST_VIEWS or (angles == slices != views):
+        return [swapped]
     cube = np.nan_to_num(
         frames.read(*(slice(0, n, -(-n // _SAMPLES)) for n in (slices, views))), posinf=0, neginf=0
     )
+    if edge_levels(cube).std(axis=(1, 2)).max() > _CUT_OFF * cube.std():
+        return [frames, swapped]  # the totals of a wide object say nothing
     totals = cube.sum(2, dtype=float)
     least = _STEADY * cube.shape[2] * cube.std()
     over_slices, over_views = (totals.std(axis).mean() + least for axis in (0, 1))
@@ -45,11 +46,23 @@ def with_found_layout(frames: Frames, angles: int | None) -> Frames:
     between_slices, between_views = (profiles.std(axis).mean() for axis in (0, 1))
     for_views, for_slices = over_slices * between_views, over_views * between_slices
     if max(for_views, for_slices) <= _CLEARLY * min(for_views, for_slices):
-        raise InputError(
-            f"{frames.name} has shape {frames.stored_shape}, and may hold projections or "
-            "sinograms. Give --layout views,slices,bins or --layout slices,views,bins."
-        )
-    return frames if for_views > for_slices else swapped
+        return [frames, swapped]
+    return [frames if for_views > for_slices else swapped]
+
+
+def like_projections(frames: Frames, projections: Frames, role: str) -> Frames:
+    """Flats or darks, with the detector's axes in the projections' order."""
+    own = projections.axes
+    detector = ["slices"] * ("slices" not in own) + [axis for axis in own if axis != "views"]
+    for axes in (detector, ["views", *detector], own, frames.axes):
+        if len(axes) == len(frames.axes):
+            found = frames.with_axes(axes)
+            if all(found.length(axis) == projections.length(axis) for axis in detector):
+                return found
+    raise InputError(
+        f"The {role} in {frames.name} have shape {frames.stored_shape}, but the projections "
+        f"{projections.stored_shape}. Give --{role} frames of the same detector, or check --layout."
+    )
 
 
 def refuse_transposed(frames: Frames, sinograms: np.ndarray) -> None:
@@ -61,8 +74,10 @@ def refuse_transposed(frames: Frames, sinograms: np.ndarray) -> None:
 
 
 def transposed_hint(frames: Frames) -> str:
-    swap = {"views": "bins", "bins": "views"}
-    stored, other = (",".join(m.get(a, a) for a in frames.layout if a) for m in ({}, swap))
+    other = "bins,slices,views or slices,bins,views"
+    if len(frames.axes) < 3:
+        other = ",".join(reversed(frames.axes))
     return (
-        f"{frames.name} looks transposed. If so, give --layout {other}; if not, --layout {stored}."
+        f"{frames.name} looks transposed. If so, give --layout {other}; if not, "
+        f"--layout {','.join(frames.axes)}."
     )

@@ -63,10 +63,32 @@ def scan_misfit(scan: Sinograms, noise: float, axis: Axis, wide: bool) -> Misfit
             strain <= _TOO_MUCH * each.strain(scan.values, noise) for each in rivals
         )
     signal = max(float(root_mean_square(scan.values)[0]), 1e-30)
-    drift = _PLAUSIBLE if wide else float(scan.values.mean(2, dtype=float).std()) / signal
+    drift = _PLAUSIBLE if wide else float(_drift(scan.values)[0]) / signal
     axis_agrees = bool(off <= max(_AXIS_ERRORS * axis.uncertainty, _HARMLESS * geometry.bins, 1))
     share = min(best, _PLAUSIBLE + _PER_DRIFT * drift, _MOST)
     return Misfit(share, used, axis_agrees, arc_agrees)
+
+
+class SliceMisfit:
+    """For a stack. Drift and stray light do not fade with the object, so a slice that shows less
+    than the `richest`, which the `share` was read from, can have a larger share.
+    """
+
+    def __init__(self, richest: Sinograms, share: float, wide: bool) -> None:
+        # Other slices may be wider.
+        self._check = Consistency(replace(richest, values=np.ones_like(richest.values)), wide)
+        self._share, self._richest = share, share * root_mean_square(richest.values)
+
+    def __call__(self, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Per slice: its own contradiction, as far as the richest slice or its totals bear out."""
+        signal = root_mean_square(values)
+        most = np.minimum(_PER_DRIFT * _drift(values), _MOST * signal).clip(self._richest)
+        own = [self._check.error(v[None], n) for v, n in zip(values, noise, strict=True)]
+        return np.maximum(self._share * signal, np.minimum(own * signal, most))
+
+
+def _drift(values: np.ndarray) -> np.ndarray:
+    return values.mean(2, dtype=float).std(1)
 
 
 def _on_other_arcs(scan: Sinograms) -> Iterator[Consistency]:

@@ -38,7 +38,7 @@ def read_nexus(path: Path, file: h5py.File, wanted: str | None) -> Stored:
         layout = [
             "views" if i == view_axis else a and next(others) for i, a in enumerate(frames.layout)
         ]
-        frames = frames.with_layout(tuple(layout))
+        frames = replace(frames, layout=tuple(layout))
     stored = Stored(
         "NXtomo" if _is_tomo(groups.get(entry)) else "NeXus",
         frames,

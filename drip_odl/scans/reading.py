@@ -16,10 +16,16 @@ from drip_odl.scans.geometry import LENGTHS, ScanGeometry
 from drip_odl.scans.hdf5 import open_file, read_exchange
 from drip_odl.scans.helsinki import read_helsinki
 from drip_odl.scans.intensities import as_line_integrals, check_values
-from drip_odl.scans.layout import refuse_transposed, with_found_layout, with_given_layout
+from drip_odl.scans.layout import (
+    like_projections,
+    likely_layouts,
+    refuse_transposed,
+    with_given_layout,
+)
 from drip_odl.scans.lost_views import lost_views, without_views
 from drip_odl.scans.nexus import read_nexus
 from drip_odl.scans.options import ScanOptions
+from drip_odl.scans.rotation import where_it_turns
 from drip_odl.scans.scan import Scan
 
 MOST_BINS, MOST_VIEWS = 16_384, 50_000
@@ -35,7 +41,35 @@ def read_scan(path: Path | str, **options: Any) -> Scan:
     stored = _read(path, given.entry)
     if given.angles is not None:
         stored = replace(stored, angles=read_angles(Path(given.angles)), angle_unit="")
-    stored = replace(stored, frames=_laid_out(stored, given))
+    if given.layout:
+        stored = replace(stored, frames=with_given_layout(stored.frames, given.layout))
+    if given.layout or stored.fixed_layout:
+        return _scan(path, replace(stored, fixed_layout=True), given)
+    return _in_found_layout(path, stored, given)
+
+
+def _in_found_layout(path: Path, stored: Stored, given: ScanOptions) -> Scan:
+    """The one in which the object turns, else the one that the shape and the totals suggest."""
+
+    def read(frames: Frames) -> Scan:
+        note = f"The array's axes are read as {', '.join(frames.axes)}."
+        notes = stored.notes + (note,) * (frames != stored.frames)
+        return _scan(path, replace(stored, frames=frames, notes=notes), given)
+
+    frames, angles = stored.frames, None if stored.angles is None else stored.angles.size
+    likely = [frames] if stored.flats or given.flats else likely_layouts(frames, angles)
+    if not given.operator and (scan := where_it_turns(likely, read)):
+        return scan
+    if len(likely) > 1:
+        raise InputError(
+            f"{frames.name} has shape {frames.stored_shape}, and may hold projections or "
+            "sinograms. Give --layout views,slices,bins or --layout slices,views,bins, or "
+            "views,bins,slices for projections whose rotation axis is horizontal."
+        )
+    return read(likely[0])
+
+
+def _scan(path: Path, stored: Stored, given: ScanOptions) -> Scan:
     frames, views, bins = stored.frames, *map(stored.frames.length, ("views", "bins"))
     if not (_FEWEST_BINS <= bins <= MOST_BINS and 2 <= views <= MOST_VIEWS):
         raise InputError(
@@ -71,7 +105,7 @@ def read_scan(path: Path | str, **options: Any) -> Scan:
     sample = all_views[:, kept]
     values = as_line_integrals(scan, scan.sample, sample)
     lost = lost_views(scan, values)
-    if not (stored.fixed_layout or given.layout or given.operator):
+    if not (stored.fixed_layout or given.operator):
         refuse_transposed(stored.frames, np.delete(all_views, kept[lost], axis=1))
     check_values(scan, sample, values)
     return without_views(scan, lost) if lost.any() else scan
@@ -113,14 +147,6 @@ def _read(path: Path, entry: str | None) -> Stored:
         return read_nexus(path, file, entry)
 
 
-def _laid_out(stored: Stored, given: ScanOptions) -> Frames:
-    if given.layout:
-        return with_given_layout(stored.frames, given.layout)
-    if stored.fixed_layout or stored.flats or given.flats:
-        return stored.frames
-    return with_found_layout(stored.frames, None if stored.angles is None else stored.angles.size)
-
-
 def _own_field_of_view(stored: Stored, given: ScanOptions) -> float | None:
     return None if any(getattr(given, name) for name in LENGTHS) else stored.field_of_view
 
@@ -145,18 +171,6 @@ def _geometry(stored: Stored, given: ScanOptions, angles: np.ndarray) -> ScanGeo
 
 
 def _field_frames(stored: Stored, given: ScanOptions, role: str) -> Frames | None:
-    """Flats or darks, whose only frame may be stored without its axis."""
     path = getattr(given, role)
     frames = getattr(stored, role) if path is None else _read(Path(path), None).frames
-    if frames is None:
-        return None
-    shape = tuple(map(stored.frames.length, ("slices", "bins")))
-    if "slices" not in frames.layout and frames.length("views") == shape[0] > 1:
-        frames = frames.with_layout(tuple(a.replace("views", "slices") for a in frames.layout))
-    found = tuple(map(frames.length, ("slices", "bins")))
-    if found != shape:
-        raise InputError(
-            f"The {role} in {frames.name} have shape {found}, but the projections {shape}. Give "
-            f"--{role} frames of the same detector, or check --layout."
-        )
-    return frames
+    return frames and like_projections(frames, stored.frames, role)

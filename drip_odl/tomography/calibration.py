@@ -10,12 +10,19 @@ import numpy as np
 from drip_odl.errors import InputError
 from drip_odl.linear.linear_map import LinearMap, wrap
 from drip_odl.linear.operator_file import load_operator
-from drip_odl.scans.air import lacks_air, overhang
+from drip_odl.scans.air import is_wide, lacks_air
+from drip_odl.scans.axis import Axis
 from drip_odl.scans.cleaning import Cleaned, clean
 from drip_odl.scans.consistency import Consistency, seen_diameter
 from drip_odl.scans.geometry import Sinograms
 from drip_odl.scans.layout import transposed_hint
-from drip_odl.scans.misfit import Misfit, operator_misfit, root_mean_square, scan_misfit
+from drip_odl.scans.misfit import (
+    Misfit,
+    SliceMisfit,
+    operator_misfit,
+    root_mean_square,
+    scan_misfit,
+)
 from drip_odl.scans.scan import Scan
 from drip_odl.scans.wide_objects import beyond_the_grid, likely_diameter
 from drip_odl.tomography.alignment import Alignment, align
@@ -24,7 +31,6 @@ from drip_odl.tomography.job import Job
 from drip_odl.tomography.levels import Level, OwnLevel
 from drip_odl.tomography.pyramid import Errors, Pyramid
 
-_WIDE_FROM = 0.1  # the share of the strongest line integral that is left at the detector's edge
 _UNCORRECTED = 0.01  # the least misfit that is assumed while looking for hardening
 _LEFT_BY_HARDENING = 0.2  # a curve undoes about four fifths of the error that it finds
 
@@ -37,6 +43,13 @@ class Calibration:
     record: dict[str, Any]
     axis: Alignment | None = None  # unless it is in the user's operator
     diameter: float | None = None  # of an object that is wider than the grid
+    by_slice: SliceMisfit | None = None
+
+    def misfit_of(self, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Per slice of straightened `values`, as a root mean square."""
+        if self.by_slice:
+            return self.by_slice(values, noise)
+        return self.misfit.share * root_mean_square(values)
 
     def straightened(self, values: np.ndarray, slices: range) -> np.ndarray:
         """Cleaned `values` with an upright axis and without beam hardening."""
@@ -74,39 +87,24 @@ def with_misfit(found: Calibration, job: Job) -> Calibration:
 
 
 def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
-    scan, corrections = job.scan, job.corrections
-    wide = corrections.wide_object == "on" or (
-        corrections.wide_object == "auto" and overhang(sample.values, sample.noise) > _WIDE_FROM
-    )
+    scan, corrections, wide = job.scan, job.corrections, _is_wide(job, sample)
     noise, blank = sample.noise[[sample.richest]], sample.blank[sample.richest]
-    guessed = scan.options.counts and corrections.wide_object == "auto"
-    if guessed and not blank and lacks_air(sample.values[sample.richest], noise[0]):
-        raise InputError(
-            f"{scan.name} shows no air beside the object, so the open beam is unknown and the "
-            "image would read too low. Give --flats in place of --counts, or --wide-object on to "
-            "accept that."
-        )
     axis = align(scan, sample, corrections, wide)
     upright = axis.upright(sample.values, range(scan.slices)[scan.sample])
     everything = Sinograms(scan.geometry, upright).with_axis(axis.bin)
-    values = upright[[sample.richest]]
-    one = replace(everything, values=values)
+    one = replace(everything, values=upright[[sample.richest]])
     pyramid = Pyramid(job.model, _output_level(scan, everything, job.side, wide), wide, job.device)
     misfit = Misfit(0.0) if blank else scan_misfit(one, noise[0], axis.found, wide)
     hardening = Hardening()
     if corrections.beam_hardening != "off" and not blank:
-        errors = Errors(noise, max(misfit.share, _UNCORRECTED) * root_mean_square(values))
         forced = corrections.beam_hardening == "on"
-        hardening = find_hardening(pyramid, Consistency(one, wide), values, errors, forced)
-    if hardening.evidence:
-        straight = replace(one, values=hardening.straightened(values))
-        misfit = scan_misfit(straight, (noise * hardening.noise_gain(values))[0], axis.found, wide)
-        left = _LEFT_BY_HARDENING * hardening.bend(values)
-        misfit = replace(misfit, share=math.hypot(misfit.share, left))
-    diameter = None
+        hardening, misfit = _with_hardening(pyramid, one, noise, axis.found, misfit, forced)
+    straight, diameter, by_slice = hardening.straightened(upright), None, None
     if wide:
-        likely = likely_diameter(replace(everything, values=hardening.straightened(upright)))
+        likely = likely_diameter(replace(everything, values=straight))
         diameter = likely if likely > pyramid.output.extent else None
+    if scan.slices > 1 and corrections.misfit_percent is None:
+        by_slice = SliceMisfit(replace(one, values=straight[[sample.richest]]), misfit.share, wide)
     record = {
         "axis": axis.record(scan.geometry.bins),
         "wide_object": {
@@ -116,7 +114,35 @@ def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
         },
         "beam_hardening": {"applied": bool(hardening.evidence), **asdict(hardening)},
     }
-    return Calibration(pyramid, hardening, misfit, record, axis, diameter)
+    return Calibration(pyramid, hardening, misfit, record, axis, diameter, by_slice)
+
+
+def _is_wide(job: Job, sample: Cleaned) -> bool:
+    if job.corrections.wide_object != "auto":
+        return job.corrections.wide_object == "on"
+    values, noise = sample.values[sample.richest], sample.noise[sample.richest]
+    if job.scan.options.counts and not sample.blank[sample.richest] and lacks_air(values, noise):
+        raise InputError(
+            f"{job.scan.name} shows no air beside the object, so the open beam is unknown and the "
+            "image would read too low. Give --flats in place of --counts, or --wide-object on to "
+            "accept that."
+        )
+    return is_wide(sample.values, sample.noise)
+
+
+def _with_hardening(
+    pyramid: Pyramid, one: Sinograms, noise: np.ndarray, axis: Axis, misfit: Misfit, forced: bool
+) -> tuple[Hardening, Misfit]:
+    """The hardening of one slice, and the misfit that is left without it."""
+    values, wide = one.values, pyramid.wide
+    errors = Errors(noise, max(misfit.share, _UNCORRECTED) * root_mean_square(values))
+    hardening = find_hardening(pyramid, Consistency(one, wide), values, errors, forced)
+    if not hardening.evidence:
+        return hardening, misfit
+    straight = replace(one, values=hardening.straightened(values))
+    misfit = scan_misfit(straight, (noise * hardening.noise_gain(values))[0], axis, wide)
+    left = _LEFT_BY_HARDENING * hardening.bend(values)
+    return hardening, replace(misfit, share=math.hypot(misfit.share, left))
 
 
 def own_operator(job: Job) -> LinearMap | None:

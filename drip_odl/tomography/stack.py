@@ -55,7 +55,7 @@ class Stack:
         values = self.calibration.straightened(cleaned.values, slices)
         gain = hardening.noise_gain(cleaned.values)
         noise, photons = gain * cleaned.noise, map(cleaned.each, ("photon_share", "noise_growth"))
-        errors = Errors(noise, misfit.share * root_mean_square(values), *photons)
+        errors = Errors(noise, self.calibration.misfit_of(values, noise), *photons)
         values = values - self.calibration.outside(values)
         rings = wide_offsets(pyramid, values, errors, gain * cleaned.each("ring_spread"))
         values = values - rings
