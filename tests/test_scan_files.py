@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.io
 import tifffile
-from ellipses import sinogram
+from ellipses import noisy, sinogram
 
 from drip_odl import InputError, read_scan
 from drip_odl.cli.main import main
@@ -274,6 +274,14 @@ def test_flats_turn_with_the_projections(frames):
     for layout in ("views,bins,slices", None):
         options = {"arc_deg": 180, "flats": "flat.npy", "layout": layout}
         assert_read("scan.npy", truth.transpose(1, 0, 2), ANGLES, **options)
+
+
+def test_a_transposed_stack_that_hardly_changes_is_refused():
+    cone = [sinogram(ANGLES, 64, [(1.0, (0.02, 0), (r, r), 0)]) for r in np.linspace(0.8, 0.2, 24)]
+    np.save("scan.npy", noisy(np.stack(cone, 2), 0.02))
+    np.save("angles.npy", ANGLES)
+    with pytest.raises(InputError, match="If so, give --layout views,bins,slices;"):
+        read_scan("scan.npy", angles="angles.npy")
 
 
 def test_a_slab_is_not_taken_for_sinograms():

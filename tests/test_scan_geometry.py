@@ -33,6 +33,14 @@ def agrees(values, arc_deg, **options):
     return found["misfit"]["geometry_agrees"]
 
 
+def test_few_views_still_show_a_drift_of_their_totals(random):
+    gains = 1 + 0.02 * random.standard_normal((8, 1))
+    values = noisy(sinogram(np.arange(8) * 22.5, BINS, zoom=0.4), 0.001)
+    drifting, steady = (calibration(v, beam_hardening="off") for v in (gains * values, values))
+    assert drifting["misfit"]["percent"] == pytest.approx(100 * gains.std(), rel=0.5)
+    assert steady["misfit"]["percent"] < 0.3
+
+
 def test_a_wrong_geometry_does_not_fit():
     values = noisy(CLEAN)
     assert not solve(values[:20], arc_deg=60, axis_bin=57).fits.any()

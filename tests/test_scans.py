@@ -72,6 +72,23 @@ def test_any_size_gives_the_same_object(size):
     assert result.fits.all() and error(result) < 0.06
 
 
+def test_finer_grids_leave_out_the_air_but_keep_what_is_faint_in_it(monkeypatch):
+    small, faint = (1.0, (0.05, 0), (0.3, 0.2), 0.4), (0.03, (0, 0.75), (0.1, 0.1), 0)
+    objects = [[small, faint], [small, (1.0, *faint[1:])]]
+    sides, without = [], Level.without.func
+
+    def watched(level):
+        return lambda border: sides.append(level.side - 2 * border) or without(level)(border)
+
+    monkeypatch.setattr(Level, "without", property(watched))
+    stack = np.stack([sinogram(HALF_TURN[::2], 192, parts) for parts in objects])
+    result = solve(noisy(stack, 0.0005), layout="slices,views,bins", beam_hardening="off")
+    assert result.fits.all() and min(sides) <= 96 and max(sides) == 192
+    for image, parts in zip(result.image, objects, strict=True):
+        assert distance(image, picture(192, parts)) < 0.04 and image[:40].abs().max() < 0.02
+        assert image[92:100, 164:172].mean() == pytest.approx(parts[1][0], rel=0.2)
+
+
 @pytest.mark.parametrize("size", [96, 192])
 def test_the_last_fit_lets_no_noise_in(size, monkeypatch):
     values = noisy(CLEAN, 0.1)

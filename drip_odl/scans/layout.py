@@ -1,6 +1,8 @@
 """Which axis of a bare array holds the views. Every view sees the same total attenuation."""
 
 import re
+from collections.abc import Sequence
+from itertools import permutations
 
 import numpy as np
 
@@ -9,10 +11,10 @@ from drip_odl.scans.air import edge_levels
 from drip_odl.scans.frames import Frames
 
 _SAMPLES = 48
-_CLEARLY = 3.0
+_CLEARLY, _SURELY = 3.0, 6.0
 FEWEST_VIEWS = 4
 _CUT_OFF = 0.25  # the scatter at an edge, over that of all values
-_STEADY = 0.02  # totals that vary by less count as equal
+_STEADY = 0.005  # totals that vary by less count as equal
 
 
 def with_given_layout(frames: Frames, layout: str) -> Frames:
@@ -45,7 +47,7 @@ def likely_layouts(frames: Frames, angles: int | None) -> list[Frames]:
     profiles = np.cumsum(cube - cube.mean(2, keepdims=True), axis=2, dtype=float)
     between_slices, between_views = (profiles.std(axis).mean() for axis in (0, 1))
     for_views, for_slices = over_slices * between_views, over_views * between_slices
-    if max(for_views, for_slices) <= _CLEARLY * min(for_views, for_slices):
+    if max(for_views, for_slices) <= _SURELY * min(for_views, for_slices):
         return [frames, swapped]
     return [frames if for_views > for_slices else swapped]
 
@@ -73,11 +75,11 @@ def refuse_transposed(frames: Frames, sinograms: np.ndarray) -> None:
         raise InputError(f"{transposed_hint(frames)} Its rows differ in total, as views do not.")
 
 
-def transposed_hint(frames: Frames) -> str:
-    other = "bins,slices,views or slices,bins,views"
-    if len(frames.axes) < 3:
-        other = ",".join(reversed(frames.axes))
+def transposed_hint(frames: Frames, others: Sequence[list[str]] = ()) -> str:
+    """Without `others` to offer, the views seem to lie where the bins were taken to be."""
+    place = frames.axes.index("bins")
+    others = others or [list(o) for o in permutations(frames.axes) if o[place] == "views"]
     return (
-        f"{frames.name} looks transposed. If so, give --layout {other}; if not, "
-        f"--layout {','.join(frames.axes)}."
+        f"{frames.name} looks transposed. If so, give --layout "
+        f"{' or '.join(map(','.join, others))}; if not, --layout {','.join(frames.axes)}."
     )

@@ -20,6 +20,7 @@ _HARMLESS = 0.005
 _MOST = 0.08  # beyond, the scan is faulty, and an image must not pass for its explanation
 
 _PER_DRIFT = 2.0
+_CHANCE = 2.0  # times the drift that noise gives
 _TOO_MUCH = 2.0
 _STRAINED = 3.0  # measured scans with the right angles stay below
 _AXIS_ERRORS = 5  # standard errors
@@ -65,6 +66,10 @@ def scan_misfit(scan: Sinograms, noise: float, axis: Axis, wide: bool) -> Misfit
     signal = max(float(root_mean_square(scan.values)[0]), 1e-30)
     drift = _PLAUSIBLE if wide else float(_drift(scan.values)[0]) / signal
     axis_agrees = bool(off <= max(_AXIS_ERRORS * axis.uncertainty, _HARMLESS * geometry.bins, 1))
+    if not wide and geometry.source_distance is None:
+        # Its views have equal totals. With few views, the coarse grid's flaws can hide that.
+        chance = _CHANCE * float(noise) / geometry.bins**0.5 / signal
+        best = max(best, _PER_DRIFT * max(0, drift**2 - chance**2) ** 0.5)
     share = min(best, _PLAUSIBLE + _PER_DRIFT * drift, _MOST)
     return Misfit(share, used, axis_agrees, arc_agrees)
 
@@ -116,14 +121,14 @@ def own_error(
 
     `cut_at` is the grid's extent, if the object may reach beyond it.
     """
-    white, grain = in_one_value(noise, width, scan.averaged), _graininess(scan, noise)
+    white, grain = in_one_value(noise, width, scan.averaged), graininess(scan, noise)
     passing = passing_detail(scan, white, cut_at) if cut_at else np.zeros_like(grain)
     # The misfit holds the coarse part of what passes.
     sigma = np.sqrt(white**2 + np.maximum(misfit, passing) ** 2 + grain**2)
     return sigma, {"misfit": misfit, "graininess": grain, "outside_detail": passing}
 
 
-def _graininess(scan: Sinograms, noise: np.ndarray) -> np.ndarray:
+def graininess(scan: Sinograms, noise: np.ndarray) -> np.ndarray:
     """Per slice: the detail at the scale of one bin, beyond the noise. Pixels only approach it."""
     sharp = root_mean_square(np.diff(scan.values, 4, axis=2)) ** 2 / 70
     return np.sqrt((sharp - noise**2 / scan.averaged).clip(0)) / 2

@@ -1,8 +1,9 @@
 """A scan's problem on one grid of pixels."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -42,15 +43,22 @@ class Level:
     @cached_property
     def exact(self) -> LinearMap:
         """ODL's ray transform."""
-        nothing = np.zeros((0, len(self.geometry.angles_deg), self.geometry.bins), "float32")
-        return wrap(self.data(nothing).geometry.operator(self.side, self.pixel_size))
+        return self._ray_transform(self.side)
 
     @cached_property
     def fast(self) -> LinearMap:
         """For the many products of a data fit."""
-        A = self.exact
-        small = A.range_size * self.side <= _MOST_TRACED_ENTRIES
-        return approximately(A if small else wrap(A, "fourier"))
+        return _for_fits(self.exact)
+
+    @cached_property
+    def without(self) -> Callable[[int], LinearMap]:
+        """`fast`, without so many pixels on each side."""
+        inner = lru_cache(2)(lambda border: _for_fits(self._ray_transform(self.side - 2 * border)))
+        return lambda border: inner(border) if border else self.fast
+
+    def _ray_transform(self, side: int) -> LinearMap:
+        nothing = np.zeros((0, len(self.geometry.angles_deg), self.geometry.bins), "float32")
+        return wrap(self.data(nothing).geometry.operator(side, self.pixel_size))
 
     def resampled(self, images: Tensor, source: Level) -> Tensor:
         """(slices, 1, rows, columns) from the grid of `source` on this one."""
@@ -66,6 +74,11 @@ class Level:
         motion = torch.tensor([[cos, sin, 0], [-sin, cos, 0]]).to(images).expand(len(images), 2, 3)
         places = functional.affine_grid(motion, list(images.shape), align_corners=False)
         return functional.grid_sample(images, places, "bicubic", align_corners=False)
+
+
+def _for_fits(A: LinearMap) -> LinearMap:
+    small = A.range_size * A.domain_shape[0] <= _MOST_TRACED_ENTRIES
+    return approximately(A if small else wrap(A, "fourier"))
 
 
 @dataclass(frozen=True)

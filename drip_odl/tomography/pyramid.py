@@ -1,24 +1,28 @@
 """A model on grids from coarse to fine.
 
 The networks see about a hundred pixels at once. A missing wedge spoils structures of any size, so
-each grid starts from the image of one half as fine.
+each grid starts from the image of one half as fine. The air around the object is left as it is.
 """
 
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from drip_odl.fitting.data_fit import LOOSE_TOLERANCE, fit
 from drip_odl.fitting.data_term import SQUARES, DataTerm
 from drip_odl.fitting.measurements import Measurements
-from drip_odl.fitting.per_sample import or_one
+from drip_odl.fitting.per_sample import or_one, spread
 from drip_odl.models.base import Model
+from drip_odl.models.problem import object_level
 from drip_odl.models.request import Request
 from drip_odl.scans.geometry import Sinograms
+from drip_odl.scans.misfit import graininess
 from drip_odl.scans.noise import relative_noise
 from drip_odl.scans.wide_objects import continued
 from drip_odl.tomography.levels import Level, OwnLevel
@@ -27,7 +31,10 @@ _LEAST_ERROR = 1e-3  # of the data; the projectors differ by as much
 _COARSEST = 96  # to twice as many pixels
 _FINEST = 0.75  # pixels smaller than this share of a bin add nothing
 _MOST_FINER_SIDE = 800  # up to here, a coarse output is the mean of a grid twice as fine
-_FIRST_PASSES = 2  # each fills in more of a missing wedge
+_COARSE_GRAIN = 2.0  # times the graininess
+_FAINT = 0.05  # of the object's brightness
+_CLEARANCE = 8  # pixels
+_BORDER_STEPS = 16  # across the grid; each size needs an operator of its own
 
 
 @dataclass(frozen=True)
@@ -92,31 +99,52 @@ class Pyramid:
 
     def images(self, values: np.ndarray, errors: Errors) -> Tensor:
         """On the finest grid."""
-        # A model that has not learned from its own drafts makes them worse.
-        repeats = _FIRST_PASSES - 1 if self.model.trained.get("drafts") else 0
-        return self._passes(self.levels[:1] * repeats + self.levels, values, errors)
+        image = self.drafts(values, errors)
+        # A second pass fills in more of a missing wedge, if the model learned from its drafts.
+        if self.model.trained.get("drafts"):
+            image = self._pass(self.levels[0], values, errors, image)
+        for source, level in pairwise(self.levels):
+            image = level.resampled(image, source)
+            borders = _empty_borders(image)
+            for border in map(int, np.unique(borders)):
+                some = np.flatnonzero(borders == border)
+                image[some] = self._pass(level, values[some], errors[some], image[some], border)
+        return image
 
     def drafts(self, values: np.ndarray, errors: Errors) -> Tensor:
         """From one pass on the coarsest grid."""
-        return self._passes(self.levels[:1], values, errors)
+        return self._pass(self.levels[0], values, errors, self._first_guess(values))
 
-    def _passes(self, levels: list[Level], values: np.ndarray, errors: Errors) -> Tensor:
-        image, source = self._first_guess(values), self.levels[0]
-        for level in levels:
-            scan = level.data(values)
-            given = Measurements.of(level.fast, as_data(scan, self.device))
-            sigma = errors.total(scan).to(given.data).maximum(_LEAST_ERROR * given.signal)
-            given = replace(given, term=errors.term(scan, self.device))
-            sigma = or_one(sigma)  # for a blank slice
-            request = Request(
-                torch.full_like(sigma, math.inf),  # the last fit keeps the bound
-                iterations=None if level is self.levels[0] else 1,
-                coarse=None if image is None else level.resampled(image, source),
-                tolerance=LOOSE_TOLERANCE,
-            )
-            image, source = self.model.run(given, sigma, request)[0], level
-        assert image is not None
-        return image
+    def _pass(
+        self,
+        level: Level,
+        values: np.ndarray,
+        errors: Errors,
+        start: Tensor | None,
+        border: int = 0,
+    ) -> Tensor:
+        """The `border` keeps the values of the `start`."""
+        scan, outer = level.data(values), None
+        data = as_data(scan, self.device)
+        if border and start is not None:
+            inner = start[..., border:-border, border:-border]
+            start, outer = inner, start - functional.pad(inner, (border,) * 4)
+            data = data - level.fast(outer)
+        if level is not self.levels[-1]:  # what its pixels cannot hold would become streaks
+            grain = _COARSE_GRAIN * graininess(scan, errors.noise)
+            errors = replace(errors, misfit=np.hypot(errors.misfit, grain))
+        given = Measurements.of(level.without(border), data)
+        sigma = errors.total(scan).to(data).maximum(_LEAST_ERROR * given.signal)
+        given = replace(given, term=errors.term(scan, self.device))
+        sigma = or_one(sigma)  # for a blank slice
+        request = Request(
+            torch.full_like(sigma, math.inf),  # the last fit keeps the bound
+            iterations=None if level is self.levels[0] else 1,
+            coarse=start,
+            tolerance=LOOSE_TOLERANCE,
+        )
+        image = self.model.run(given, sigma, request)[0]
+        return image if outer is None else outer + functional.pad(image, (border,) * 4)
 
     def _first_guess(self, values: np.ndarray) -> Tensor | None:
         """What lies outside the detector's view, so that it is not piled up on its rim."""
@@ -129,3 +157,13 @@ class Pyramid:
         return fit(
             A, data, zero, data.new_full((len(data),), 1e-3 * A.norm**2), LOOSE_TOLERANCE
         ).clamp(min=0)
+
+
+def _empty_borders(images: Tensor) -> np.ndarray:
+    """Per image: the pixels on each side that hold next to nothing, in a few steps."""
+    side, level = images.shape[-1], spread(object_level(images), images)
+    filled = images[:, 0] > _FAINT * level[:, 0]
+    lines = filled.any(1) | filled.any(2)
+    borders = (lines | lines.flip(1)).int().argmax(1).cpu().numpy()
+    step = side // _BORDER_STEPS
+    return step * ((borders - _CLEARANCE) // step).clip(0, _BORDER_STEPS // 2 - 2)
