@@ -41,7 +41,7 @@ def air_level(sinogram: np.ndarray, noise: float) -> np.ndarray:
     """What the air reads in each entry of (views, bins); zero if there is none."""
     strips, peak = edge_levels(sinogram), np.quantile(sinogram, 0.995)
     lowest = strips.min(0)
-    low = np.quantile(lowest, 0.25)
+    low = np.quantile(lowest, 0.25)  # far below zero in signed integers
     level = np.median(lowest[lowest <= low + 0.03 * abs(peak - min(low, 0)) + 2 * noise])
     # Air runs in from an edge for as long as no view rises above that edge.
     band, found = max(4.5 * noise, _AIR_BAND * (peak - level)), []

@@ -75,19 +75,21 @@ def scan_misfit(scan: Sinograms, noise: float, axis: Axis, wide: bool) -> Misfit
 
 
 class SliceMisfit:
-    """For a stack. Drift and stray light do not fade with the object, so a slice that shows less
-    than the `richest`, which the `share` was read from, can have a larger share.
+    """Each slice's misfit in a stack, whose `share` was read from the `richest` slice.
+
+    Drift and stray light do not fade with the object, so a fainter slice can have a larger share.
     """
 
     def __init__(self, richest: Sinograms, share: float, wide: bool) -> None:
         # Other slices may be wider.
         self._check = Consistency(replace(richest, values=np.ones_like(richest.values)), wide)
         self._share, self._richest = share, share * root_mean_square(richest.values)
+        self._most = 0 if wide else _MOST  # a wide object's totals change as it turns
 
     def __call__(self, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Per slice: its own contradiction, as far as the richest slice or its totals bear out."""
         signal = root_mean_square(values)
-        most = np.minimum(_PER_DRIFT * _drift(values), _MOST * signal).clip(self._richest)
+        most = np.minimum(_PER_DRIFT * _drift(values), self._most * signal).clip(self._richest)
         own = [self._check.error(v[None], n) for v, n in zip(values, noise, strict=True)]
         return np.maximum(self._share * signal, np.minimum(own * signal, most))
 

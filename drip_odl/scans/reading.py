@@ -53,7 +53,7 @@ def _in_found_layout(path: Path, stored: Stored, given: ScanOptions) -> Scan:
 
     def read(frames: Frames) -> Scan:
         note = f"The array's axes are read as {', '.join(frames.axes)}."
-        notes = stored.notes + (note,) * (frames != stored.frames)
+        notes = stored.notes + (note,) * (frames.axes != stored.frames.axes)
         return _scan(path, replace(stored, frames=frames, notes=notes), given)
 
     frames, angles = stored.frames, None if stored.angles is None else stored.angles.size
