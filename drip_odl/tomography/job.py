@@ -11,7 +11,7 @@ from drip_odl.scans.scan import Scan
 
 _SIZES = range(16, 8193)
 _MOST_TILT_DEG = 45
-_BYTES_PER_RAY = 400  # in the Fourier projector
+_BYTES_PER_RAY = 1200  # in the Fourier projectors of all grids
 
 
 @dataclass(frozen=True)

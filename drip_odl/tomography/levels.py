@@ -53,7 +53,7 @@ class Level:
     @cached_property
     def without(self) -> Callable[[int], LinearMap]:
         """`fast`, without so many pixels on each side."""
-        inner = lru_cache(2)(lambda border: _for_fits(self._ray_transform(self.side - 2 * border)))
+        inner = lru_cache(1)(lambda border: _for_fits(self._ray_transform(self.side - 2 * border)))
         return lambda border: inner(border) if border else self.fast
 
     def _ray_transform(self, side: int) -> LinearMap:
