@@ -158,8 +158,9 @@ def test_a_thin_rod_with_a_dense_rim_is_no_slit():
     assert np.abs(cleaned(values)[1].values[0] - values).max() < 0.01 * values.max()
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_signed_integers_may_start_at_their_least_value():
-    values = (2e4 * noisy(TRUTH) - 32000).astype("int16")
+    values = (2e4 * noisy(TRUTH, 1e-4) - 32000).astype("int16")
     assert np.abs(cleaned(values)[1].values[0] / 2e4 - TRUTH).max() < 0.03
 
 
