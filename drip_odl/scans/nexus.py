@@ -34,11 +34,9 @@ def read_nexus(path: Path, file: h5py.File, wanted: str | None) -> Stored:
     if angles is None:
         angles = _field(near, "rotation_angle")
     if frames.layout[view_axis] in ("slices", "bins"):
-        others = iter(axis for axis in frames.layout if axis not in ("views", ""))
-        layout = [
-            "views" if i == view_axis else a and next(others) for i, a in enumerate(frames.layout)
-        ]
-        frames = replace(frames, layout=tuple(layout))
+        axes = [axis for axis in frames.axes if axis != "views"]
+        axes.insert(frames.axes.index(frames.layout[view_axis]), "views")
+        frames = frames.with_axes(axes)
     stored = Stored(
         "NXtomo" if _is_tomo(groups.get(entry)) else "NeXus",
         frames,

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,7 @@ def read_scan(path: Path | str, **options: Any) -> Scan:
 def _in_found_layout(path: Path, stored: Stored, given: ScanOptions) -> Scan:
     """The one in which the object turns, else the one that the shape and the totals suggest."""
 
+    @cache  # the likely layout is needed again if the object turns in none
     def read(frames: Frames) -> Scan:
         note = f"The array's axes are read as {', '.join(frames.axes)}."
         notes = stored.notes + (note,) * (frames.axes != stored.frames.axes)
