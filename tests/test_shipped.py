@@ -3,12 +3,14 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from drip_odl.operators import limited_angle
 from ellipses import picture
 from helpers import distance
 
-from drip_odl import load
+from drip_odl import load, wrap
 from drip_odl.training import presets
 from drip_odl.training.model_file import SHIPPED
 
@@ -22,6 +24,15 @@ def test_a_shipped_model_is_small_and_is_what_its_preset_trains(name):
     assert model.trained["geometry"]["grid"] == preset.grid
     assert model.trained.get("drafts", False) == ("drafts" in preset.conditions)
     assert json.loads(json.dumps(preset.settings)).items() <= model.settings.items()
+
+
+def test_ct_undoes_a_missing_wedge_equally_in_either_direction():
+    truth = torch.tensor(picture(48)).float()
+    errors = []
+    for arc_deg, image in ((80, truth), (-80, truth.flip(0))):
+        A = wrap(limited_angle(48, np.linspace(0, arc_deg, 16)))
+        errors.append(distance(load("ct").reconstruct(A, A(image), 0.05).image, image))
+    assert errors[1] == pytest.approx(errors[0], rel=0.02)
 
 
 def test_the_ct_presets_finer_grids_measure_the_same_object():

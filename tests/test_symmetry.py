@@ -7,12 +7,14 @@ from drip_odl.operators.blur import Convolution
 from drip_odl.operators.geometry import image_space
 from helpers import arbitrary_model, distance
 
-from drip_odl import wrap
+from drip_odl import load, wrap
 from drip_odl.images.dataset import ImageSets
 from drip_odl.images.phantoms import phantoms
 from drip_odl.models.catalogue import MODELS
+from drip_odl.models.orientation import lean_of, point_spread
 from drip_odl.training.examples import OneOperator
 from drip_odl.training.loop import Trainer
+from drip_odl.training.model_file import save
 from drip_odl.training.recipe import Recipe
 from drip_odl.training.symmetry import AXES, DIAGONALS, HALF_TURNS, QUARTER_TURNS, symmetry_of
 
@@ -37,7 +39,7 @@ def streak(kernel):
     ],
 )
 def test_an_operators_symmetry(operator, group):
-    assert symmetry_of([wrap(operator)]) == group
+    assert symmetry_of(point_spread([wrap(operator)])) == group
 
 
 def trained(model, operator):
@@ -78,3 +80,39 @@ def test_fine_tuning_leaves_untied_weights_their_own_gradients():
     change = trained(model, limited_angle(24, 12)).network.head.bias.detach() - before
     assert 0 < change.abs().max() < 0.05
     assert change.view(-1, 4).std(1).mean() > 0.1 * change.std()
+
+
+def on_arc(shape, middle_deg):
+    return limited_angle(shape, middle_deg + np.linspace(-25, 25, 9))
+
+
+@pytest.mark.parametrize("name", ["guided", "hyper-resnet", "unet-post"])
+@pytest.mark.parametrize(
+    ("middle_deg", "move"), [(160, lambda x: x.flip(-1)), (70, transpose), (110, turn)]
+)
+def test_a_mirrored_scanner_gives_the_mirrored_image(name, middle_deg, move):
+    model, truth = arbitrary_model(name), phantoms(2, (24, 20), 0)
+    usual, other = wrap(on_arc((24, 20), 20)), wrap(on_arc(move(truth).shape[-2:], middle_deg))
+
+    def gap():
+        found = model.reconstruct(other, other(move(truth)), 0.1).image
+        return distance(found, move(model.reconstruct(usual, usual(truth), 0.1).image))
+
+    assert gap() > 0.01
+    model.trained["lean"] = lean_of(point_spread([usual]))
+    assert gap() < 1e-3
+
+
+def test_a_model_keeps_its_lean_through_its_file_and_fine_tuning(tmp_path):
+    images = phantoms(4, (24, 24), 0)
+
+    def prepared(model, middle_deg):
+        sets = ImageSets(images, images, images, "phantoms")
+        trainer = Trainer(model, OneOperator(wrap(on_arc(24, middle_deg)), sets), Recipe())
+        save(trainer.best_model(), tmp_path / "model.safetensors")
+        return load(tmp_path)
+
+    first = prepared(MODELS["guided"](), 20)
+    assert first.lean == lean_of(point_spread([wrap(on_arc(24, 20))]))
+    lean = first.lean
+    assert prepared(first, 110).lean == lean

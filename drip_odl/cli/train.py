@@ -59,7 +59,7 @@ def run(options: Train) -> None:
         with claimed(folder, fresh=checkpoint is None):
             _train(trainer, options, folder)
             best = trainer.best_model()
-            best.trained = {
+            best.trained |= {
                 "data": images.description,
                 "geometry": task.record,
                 "recipe": asdict(task.recipe),

@@ -104,11 +104,18 @@ class FourierBasis:
         return power.flatten(), energy.flatten(1), counts.flatten()
 
 
+_powers: weakref.WeakKeyDictionary[LinearMap, Tensor] = weakref.WeakKeyDictionary()
+
+
 def mean_power(A: LinearMap) -> Tensor:
     """The half spectrum of the convolution nearest to AᵀA: a ramp-like filter for CT."""
-    noise = white_noise(max(1, 16 // math.prod(A.domain_shape[:-2])), A.range_size).float()
-    images = A.T(noise.unflatten(1, A.range_shape))
-    return torch.fft.rfft2(images, norm="ortho").abs().square().flatten(0, -3).mean(0)
+    if other := A.slice_map or A.stand_in:
+        return mean_power(other)
+    if A not in _powers:
+        noise = white_noise(max(1, 16 // math.prod(A.domain_shape[:-2])), A.range_size).float()
+        spectra = torch.fft.rfft2(A.T(noise.unflatten(1, A.range_shape)), norm="ortho")
+        _powers[A] = spectra.abs().square().flatten(0, -3).mean(0)
+    return _powers[A]
 
 
 class Circulant:
@@ -178,7 +185,7 @@ def preconditioner(A: LinearMap) -> Preconditioner:
         elif not A.traces_rays and _few_measurements(A) and A.has_true_transpose:
             _found[A] = Eigenbasis(A)
         elif len(A.domain_shape) >= 2 and min(A.domain_shape[-2:]) >= 8:
-            _found[A] = Circulant(A.stand_in or A)
+            _found[A] = Circulant(A)
         else:
             _found[A] = None
     return _found[A]

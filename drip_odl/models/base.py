@@ -18,6 +18,7 @@ from drip_odl.fitting.projection import Distance
 from drip_odl.fitting.result import Result
 from drip_odl.memory import require_memory, samples_per_pass
 from drip_odl.models.learned import Learned
+from drip_odl.models.orientation import move_towards
 from drip_odl.models.precision import network_precision
 from drip_odl.models.problem import Problem
 from drip_odl.models.request import Request
@@ -195,7 +196,8 @@ class Model(Learned):
         term = replace(given.term, scale=scale)
         exact = isinstance(preconditioner(A.slice_map or A), Eigenbasis | FourierBasis)
         early = LOOSE_TOLERANCE if self.corrects_early_fits and not exact else request.tolerance
-        problem = Problem.of(A, data, sigma * copies**0.5, self.colours, early, term, coarse)
+        move = move_towards(self.lean, A)
+        problem = Problem.of(A, data, sigma * copies**0.5, self.colours, early, term, coarse, move)
         prediction = self._solve(problem, request.in_model_units(problem, copies))
         # All-zero data has no brightness to scale by, and its image is zero.
         blank = problem.per_plane(~data.flatten(1).any(dim=1))

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from torch import nn
 
 from drip_odl.fitting.result import Result
+from drip_odl.models.orientation import NO_LEAN, Lean
 
 
 @dataclass(frozen=True)
@@ -26,3 +27,8 @@ class Learned(nn.Module):
         super().__init__()
         self.settings = settings  # with which the class builds this model again
         self.trained: dict[str, Any] = {}  # how, for the record
+
+    @property
+    def lean(self) -> Lean:
+        """Of the operators that it was trained on."""
+        return self.trained.get("lean", NO_LEAN)

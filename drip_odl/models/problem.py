@@ -13,6 +13,7 @@ from drip_odl.fitting.data_term import SQUARES, DataTerm
 from drip_odl.fitting.discrepancy import alpha_limits
 from drip_odl.fitting.per_sample import norms, or_one, spread
 from drip_odl.linear.linear_map import LinearMap
+from drip_odl.linear.moves import STILL, Move, moved, moved_back
 
 MIN_SIDE = 8
 START_SPREAD = 0.7  # τ in the Tikhonov weight (σ/τ)², relative to the image's brightness
@@ -36,6 +37,7 @@ class Problem:
     colours: int
     term: DataTerm
     typical_scale: Tensor  # per sample: what the user's √weights were divided by
+    move: Move  # from images to planes
     pinned: Tensor | None = None  # planes that every data fit returns, to score an image
 
     @classmethod
@@ -48,6 +50,7 @@ class Problem:
         tolerance: float = TOLERANCE,
         term: DataTerm = SQUARES,
         coarse: Tensor | None = None,
+        move: Move = STILL,
     ) -> Problem:
         if len(A.domain_shape) < 2 or min(A.domain_shape[-2:]) < MIN_SIDE:
             raise InputError(
@@ -70,20 +73,21 @@ class Problem:
             (data / spread(brightness, data)).float(),
             brightness,
             (sigma / (A.gain * brightness)).clamp(1e-6, 1e3).log().float(),
-            _as_planes(start * spread(guess / brightness, start), colours).float(),
+            _as_planes(start * spread(guess / brightness, start), colours, move).float(),
             start_alpha.float(),
             tolerance,
             colours,
             term.in_units(typical_scale, brightness),
             typical_scale,
+            move,
         )
 
     def images(self, planes: Tensor) -> Tensor:
-        by_colour = planes.unflatten(0, (len(self.data), -1)).transpose(1, 2)
+        by_colour = moved_back(planes, self.move).unflatten(0, (len(self.data), -1)).transpose(1, 2)
         return by_colour.reshape(*self.data.shape[:2], *self.A.domain_shape)
 
     def planes(self, images: Tensor) -> Tensor:
-        return _as_planes(images, self.colours)
+        return _as_planes(images, self.colours, self.move)
 
     def per_plane(self, values: Tensor) -> Tensor:
         """One value per sample as (planes, 1, 1, 1)."""
@@ -131,7 +135,6 @@ def object_level(images: Tensor) -> Tensor:
     return or_one(images.square().flatten(1).sum(1) / images.abs().flatten(1).sum(1))
 
 
-def _as_planes(images: Tensor, colours: int) -> Tensor:
-    return (
-        images.reshape(len(images), colours, -1, *images.shape[-2:]).transpose(1, 2).flatten(0, 1)
-    )
+def _as_planes(images: Tensor, colours: int, move: Move) -> Tensor:
+    by_colour = images.reshape(len(images), colours, -1, *images.shape[-2:])
+    return moved(by_colour.transpose(1, 2).flatten(0, 1), move)

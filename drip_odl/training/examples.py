@@ -18,6 +18,7 @@ from drip_odl.images.simulate import augment, measure, with_spots
 from drip_odl.linear.linear_map import LinearMap
 from drip_odl.models.base import Model, Prediction
 from drip_odl.models.learned import Learned
+from drip_odl.models.orientation import NO_LEAN, Lean, lean_of, move_towards, point_spread
 from drip_odl.models.precision import network_precision
 from drip_odl.models.problem import Problem
 from drip_odl.training.loss import three_term_loss
@@ -55,6 +56,10 @@ class Examples(ABC):
         """Turns and mirrorings that leave the task the same."""
         return HALF_TURNS
 
+    @property
+    def lean(self) -> Lean:
+        return NO_LEAN
+
     @abstractmethod
     def batch(self, indices: Tensor, levels: Tensor) -> Batch:
         """With a noise level for each example, on the device of `levels`."""
@@ -79,15 +84,27 @@ class ImageExamples(Examples):
     def count(self) -> int:
         return len(self.images.train)
 
+    @property
+    @abstractmethod
+    def operators(self) -> list[LinearMap]: ...
+
+    @property
+    def symmetry(self) -> Group:
+        return symmetry_of(point_spread(self.operators))
+
+    @property
+    def lean(self) -> Lean:
+        return lean_of(point_spread(self.operators))
+
     def loss(self, network: nn.Module, batch: Batch, recipe: Recipe, progress: float) -> Tensor:
         model = getattr(network, "module", network)
         assert isinstance(model, Model)
         bfloat16 = {"bfloat16": True, "float32": False}.get(recipe.precision)
+        given = batch.A, batch.data, batch.sigma, model.colours, LOOSE_TOLERANCE
+        move = move_towards(model.lean, batch.A)
 
         def predict(network: nn.Module, draft: Tensor | None) -> tuple[Problem, Prediction]:
-            problem = Problem.of(
-                batch.A, batch.data, batch.sigma, model.colours, LOOSE_TOLERANCE, coarse=draft
-            )
+            problem = Problem.of(*given, coarse=draft, move=move)
             with network_precision(batch.data.device, bfloat16):
                 return problem, network(problem, progress)
 
@@ -153,8 +170,8 @@ class OneOperator(ImageExamples):
         preconditioner(self.A)  # found now, so that it is not charged to the first step
 
     @property
-    def symmetry(self) -> Group:
-        return symmetry_of([self.A])
+    def operators(self) -> list[LinearMap]:
+        return [self.A]
 
     def batch(self, indices: Tensor, levels: Tensor) -> Batch:
         truth = with_spots(augment(self.images.train[indices].to(levels.device)))

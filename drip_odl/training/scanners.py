@@ -15,7 +15,6 @@ from drip_odl.images.flaws import flawed_noise
 from drip_odl.images.simulate import augment, with_spots
 from drip_odl.linear.linear_map import LinearMap
 from drip_odl.training.examples import Batch, ImageExamples, validation_levels
-from drip_odl.training.symmetry import Group, symmetry_of
 
 _VALIDATION_IMAGES = 96
 
@@ -59,8 +58,8 @@ class ManyScanners(ImageExamples):
             factorise(scanner.A)
 
     @property
-    def symmetry(self) -> Group:
-        return symmetry_of(scanner.A for scanner in self.scanners)
+    def operators(self) -> list[LinearMap]:
+        return [scanner.A for scanner in self.scanners]
 
     def batch(self, indices: Tensor, levels: Tensor) -> Batch:
         scanner = self.scanners[int(torch.randint(len(self.scanners), ()))]
@@ -92,10 +91,7 @@ class ManyScanners(ImageExamples):
             yield batch
 
     def probe(self) -> Tensor:
-        data = [
-            scanner.A(torch.ones(scanner.A.domain_shape)).flatten() for scanner in self.scanners
-        ]
-        return torch.cat(data)
+        return torch.cat([A(torch.ones(A.domain_shape)).flatten() for A in self.operators])
 
 
 def zoomed(images: Tensor, side: int) -> Tensor:

@@ -4,42 +4,31 @@ Each filter is tied to its turned or mirrored copies, so it learns from every on
 teaches as much as four. The networks stay plain ones, and only their gradients are averaged.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
 
 import torch
 from torch import Tensor, nn
 
-from drip_odl.fitting.preconditioners import mean_power
-from drip_odl.linear.linear_map import LinearMap
-from drip_odl.linear.moves import Move, moved
+from drip_odl.linear.moves import STILL, Move, moved
 from drip_odl.models.layers import Conv, as_kernel
 from drip_odl.models.unet import UNet
 
 Group = tuple[Move, ...]
 
-HALF_TURNS: Group = ((False, ()), (False, (-2, -1)))
+HALF_TURNS: Group = (STILL, (False, (-2, -1)))
 QUARTER_TURNS: Group = (*HALF_TURNS, (True, (-1,)), (True, (-2,)))
 AXES: Group = (*HALF_TURNS, (False, (-1,)), (False, (-2,)))
 DIAGONALS: Group = (*HALF_TURNS, (True, ()), (True, (-2, -1)))
-_REACH = 3  # pixels
 _MOST_ASYMMETRY = 0.2
 
 
-def symmetry_of(operators: Iterable[LinearMap]) -> Group:
-    """Moves that leave the operators' blur nearly as it is. All eight leave too few filters."""
-    blur = torch.stack([_blur(A) for A in operators]).mean(0)
+def symmetry_of(blur: Tensor) -> Group:
+    """Moves that leave a point spread nearly as it is. All eight leave too few filters."""
     for group in (QUARTER_TURNS, AXES, DIAGONALS):
         if (moved(blur, group[-1]) - blur).norm() <= _MOST_ASYMMETRY * blur.norm():
             return group
     return HALF_TURNS
-
-
-def _blur(A: LinearMap) -> Tensor:
-    """The middle of AᵀA's mean point spread."""
-    spread = torch.fft.irfft2(mean_power(A), s=A.domain_shape[-2:])
-    near = torch.arange(-_REACH, _REACH + 1)
-    return spread[near][:, near] / spread[0, 0]
 
 
 class Ties:
