@@ -43,7 +43,7 @@ class RowSums(odl.Operator):
 
 def masked(transform):
     mask = (RANDOM.random(transform.range.shape) < 0.5).astype(transform.range.dtype)
-    return transform.range.element(mask) * transform
+    return transform.range.element(mask) @ transform
 
 
 def fourier(dtype, shape=(12, 12), **options):

@@ -2,14 +2,16 @@ import numpy as np
 import odl
 import pytest
 import torch
-from drip_odl.operators import blur, limited_angle
+from drip_odl.operators import blur, fan_beam, limited_angle
+from drip_odl.operators.blur import Convolution
+from drip_odl.operators.geometry import image_space
 from helpers import dense, dense_fit, distance
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from operator_zoo import ZOO
 
 from drip_odl import InputError, fit_data, wrap
-from drip_odl.fitting import preconditioners
+from drip_odl.fitting import mirrors, preconditioners
 
 
 @pytest.fixture(params=["exact", "iterative"])
@@ -40,6 +42,40 @@ def test_it_equals_a_dense_solve_on_every_operator(name, regime):
 def test_it_stays_accurate_for_small_alpha(build, relative_alpha, regime):
     A = wrap(build())
     check_against_dense(A, A.norm**2 * torch.full((2,), relative_alpha))
+
+
+@pytest.mark.parametrize(
+    ("build", "parts"),
+    [
+        (lambda: limited_angle(32, 14), 4),
+        (lambda: limited_angle((20, 27), [70, 3, 31, 12]), 2),
+        (lambda: fan_beam(24, 10, bins=40), 4),
+        (lambda: limited_angle(24, 7, 100, axis_bin=14.2), 1),
+        (lambda: Convolution(image_space(16), np.ones((3, 5)), periodic=False), 4),
+    ],
+)
+def test_eigenvectors_by_mirrored_parts_give_the_same_fit(build, parts, monkeypatch):
+    monkeypatch.setattr(mirrors, "_WORTHWHILE", 0)
+    A = wrap(build())
+    assert len(mirrors.uncoupled_parts(A)[0]) == parts
+    for relative_alpha in (1e-2, 1e-5, 1e-7, 1e-11):
+        check_against_dense(A, A.norm**2 * torch.full((2,), relative_alpha))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("alpha", [30.0, 1e-2, 1e-4, 1e-8])
+def test_a_symmetry_that_only_nearly_holds_costs_no_accuracy(alpha, weighted, monkeypatch):
+    monkeypatch.setattr(mirrors, "_WORTHWHILE", 0)
+    ray = limited_angle(24, 10)
+    gains = np.ones(ray.range.shape)
+    gains[2, 11] = 1.005
+    A = wrap(ray.range.element(gains) @ ray)
+    assert len(mirrors.uncoupled_parts(A)[0]) == 4
+    b, weights = torch.randn(A.range_shape), torch.rand(A.range_shape) if weighted else None
+    scale = weights.flatten().double().sqrt() if weighted else torch.ones(A.range_size)
+    problem = scale[:, None] * dense(A), scale * b.double().view(1, -1), torch.zeros(1, 24**2)
+    found = fit_data(A, b, alpha=alpha, weights=weights).image
+    assert distance(found.view(1, -1), dense_fit(*problem, torch.tensor([alpha]))) < 5e-4
 
 
 @settings(max_examples=20, deadline=None, derandomize=True, database=None)

@@ -6,12 +6,13 @@ from torch import Tensor
 from drip_odl.errors import InputError
 from drip_odl.fitting.data_term import DataTerm
 from drip_odl.fitting.per_sample import norms, or_one, spread
-from drip_odl.fitting.preconditioners import Eigenbasis, FourierBasis, preconditioner
+from drip_odl.fitting.preconditioners import Eigenbasis, FourierBasis, preconditioner, undivided
 from drip_odl.linear.linear_map import LinearMap
 
 TOLERANCE = 5e-4
 MAX_STEPS = 20_000
 _USEFUL_SLOPE = 0.2
+_MOST_REFINEMENTS = 6
 _FLOAT32_ERROR = 5e-9  # rounding moves the answer by up to about this times ‖A‖²/α
 
 
@@ -40,13 +41,10 @@ def cgls(
     if needs_float64(A, data, alpha, tolerance):
         precise = cgls(A, data.double(), prior.double(), alpha.double(), tolerance, scale, start)
         return precise.to(data.dtype)
-    structure = preconditioner(A)
-    if scale is None and isinstance(structure, FourierBasis):
-        return structure.fit(data, prior, alpha)[0]
-    if scale is None and isinstance(structure, Eigenbasis):
-        # The first step is the answer. Taking it in data space avoids a cancellation.
-        return prior + A.T(structure.dual(data - A(prior), alpha))
-
+    if scale is None and (image := _direct(A, data, prior, alpha, tolerance)) is not None:
+        return image
+    # Here eigenvectors act on images, where a cancellation magnifies any error of theirs.
+    structure = undivided(A)
     if start is None and A.traces_rays and A.stand_in and not data.is_cuda:
         start = cgls(A.stand_in, data, prior, alpha, tolerance, scale)
 
@@ -91,6 +89,46 @@ def cgls(
         f"The data fit did not converge in {MAX_STEPS} steps: alpha = {alpha.min():.3g} is too "
         f"small beside ‖A‖² = {A.norm**2:.3g}. Raise alpha or sigma."
     )
+
+
+def _direct(
+    A: LinearMap, data: Tensor, prior: Tensor, alpha: Tensor, tolerance: float
+) -> Tensor | None:
+    """The fit without weights, where the eigenvectors are known."""
+    for find in (preconditioner, undivided):
+        structure = find(A)
+        if isinstance(structure, FourierBasis):
+            return structure.fit(data, prior, alpha)[0]
+        if isinstance(structure, Eigenbasis) and (
+            (image := _in_data_space(A, structure, data, prior, alpha, tolerance)) is not None
+        ):
+            return image
+    return None
+
+
+def _in_data_space(
+    A: LinearMap,
+    structure: Eigenbasis,
+    data: Tensor,
+    prior: Tensor,
+    alpha: Tensor,
+    tolerance: float,
+) -> Tensor | None:
+    """That avoids a cancellation. The first step is the answer, but for the `coupling`.
+
+    None if further steps do not remove that, as happens for a tiny α.
+    """
+    image, root = prior, alpha.sqrt()
+    left = structure.coupling / (4 * root)  # of the first step; later ones must themselves be small
+    for _ in range(_MOST_REFINEMENTS):
+        dual = structure.dual(data - A.bare(image), alpha)
+        change = A.T.bare(dual)
+        image = image + change
+        error = left * norms(change).hypot(root * norms(dual))
+        if not structure.coupling or (error <= tolerance * norms(image)).all():
+            return image
+        data, left = data - spread(alpha, dual) * dual, torch.ones_like(left)
+    return None
 
 
 def needs_float64(A: LinearMap, data: Tensor, alpha: Tensor, tolerance: float) -> bool:

@@ -6,46 +6,49 @@ All tensors here are (n, *shape), with one α per row.
 import math
 import weakref
 
+import scipy.sparse
 import torch
 from torch import Tensor
 
+from drip_odl.fitting.mirrors import uncoupled_parts
 from drip_odl.fitting.per_sample import norms, spread
 from drip_odl.linear.linear_map import LinearMap
-from drip_odl.linear.products import converted, matrix_product, white_noise
+from drip_odl.linear.products import blocks, chain, converted, matrix_product, white_noise
 
 MAX_EIGENBASIS_SIZE = 5000
 _NULL_EIGENVALUE = 1e-14  # relative to the largest
 
 
-def _gram_eigenvectors(A: LinearMap, chosen: Tensor) -> tuple[Tensor, Tensor]:
-    """Of the `chosen` rows and columns of AAᵀ."""
-    gram = torch.empty(len(chosen), len(chosen), dtype=torch.float64)
-    piece = max(1, min(64, 2**23 // max(A.domain_size, A.range_size)))
-    for rows, entries in zip(gram.split(piece), chosen.split(piece), strict=True):
-        units = torch.nn.functional.one_hot(entries, A.range_size).double()
-        rows.copy_(A(A.T(units.unflatten(1, A.range_shape))).flatten(1)[:, chosen])
+def _gram_eigenvectors(A: LinearMap, basis: scipy.sparse.csr_array) -> tuple[Tensor, Tensor]:
+    """Of AAᵀ on the orthonormal rows of `basis`."""
+    piece, along = max(1, min(64, 2**23 // max(A.domain_size, A.range_size))), matrix_product(basis)
+    gram = torch.eye(basis.shape[0], dtype=torch.float64)
+    for rows in gram.split(piece):
+        data = along.transpose(rows).unflatten(1, A.range_shape)
+        rows.copy_(along.forward(A.bare(A.T.bare(data)).flatten(1)))
     return torch.linalg.eigh(gram)
 
 
 class Eigenbasis:
-    """AAᵀ in a basis of its eigenvectors: an exact preconditioner."""
+    """AAᵀ in a basis of its eigenvectors: a preconditioner that is exact, or very nearly."""
 
-    def __init__(self, A: LinearMap) -> None:
-        self._reached = A.reached.nonzero()[:, 0]
-        values, vectors = _gram_eigenvectors(A, self._reached)
-        kept = values > _NULL_EIGENVALUE * values[-1]
-        self._values = converted(values[kept])
-        self._vectors = matrix_product(vectors.T[kept])
+    def __init__(self, A: LinearMap, split: bool = True) -> None:
+        parts, self.coupling = uncoupled_parts(A, split)
+        found = [_gram_eigenvectors(A, part) for part in parts]
+        least = _NULL_EIGENVALUE * max(values[-1] for values, _ in found)
+        vectors = [vectors.T[values > least] for values, vectors in found]
+        self._values = converted(torch.cat([values[values > least] for values, _ in found]))
+        diagonal = [(index, index, matrix_product(each)) for index, each in enumerate(vectors)]
+        by_part = blocks(diagonal, list(map(len, vectors)), [part.shape[0] for part in parts])
+        self._vectors = chain(by_part, matrix_product(scipy.sparse.vstack(parts)))
 
     def _components(self, data: Tensor) -> Tensor:
-        return self._vectors.forward(data.flatten(1).index_select(1, self._reached.to(data.device)))
+        return self._vectors.forward(data.flatten(1))
 
     def dual(self, residual: Tensor, alpha: Tensor) -> Tensor:
         """(AAᵀ + αI)⁻¹ residual, less the part that Aᵀ maps to zero."""
         components = self._components(residual) / (self._values(residual) + alpha[:, None])
-        dual = residual.new_zeros(len(residual), residual[0].numel())
-        dual.index_copy_(1, self._reached.to(dual.device), self._vectors.transpose(components))
-        return dual.reshape(residual.shape)
+        return self._vectors.transpose(components).reshape(residual.shape)
 
     def spectrum(self, data: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Eigenvalues, each row's energy along them, and their multiplicities."""
@@ -134,7 +137,7 @@ class PixelBasis:
     """AᵀA in a basis of its eigenvectors: exact too, for few pixels and any number of rays."""
 
     def __init__(self, A: LinearMap) -> None:
-        values, vectors = _gram_eigenvectors(A.T, torch.arange(A.domain_size))
+        values, vectors = _gram_eigenvectors(A.T, scipy.sparse.eye_array(A.domain_size))
         self._values, self._vectors = converted(values.clamp(min=0)), matrix_product(vectors.T)
 
     def __call__(self, gradient: Tensor, alpha: Tensor) -> Tensor:
@@ -150,6 +153,7 @@ def _divide_spectrum(values: Tensor, power: Tensor, alpha: Tensor) -> Tensor:
 
 Preconditioner = Eigenbasis | FourierBasis | PixelBasis | Circulant | None
 _found: weakref.WeakKeyDictionary[LinearMap, Preconditioner] = weakref.WeakKeyDictionary()
+_undivided: weakref.WeakKeyDictionary[LinearMap, Preconditioner] = weakref.WeakKeyDictionary()
 
 
 def unpreconditioned(A: LinearMap) -> LinearMap:
@@ -168,24 +172,38 @@ def factorise(A: LinearMap) -> None:
     """For a map that is fitted thousands of times: seconds spent on its structure pay back."""
     if A not in _found and A.domain_size <= min(MAX_EIGENBASIS_SIZE, int(A.reached.sum())):
         _found[A] = PixelBasis(A)
-    preconditioner(A)
+    preconditioner(A, often=True)
 
 
-def _few_measurements(A: LinearMap) -> bool:
-    return int((A.stand_in or A).reached.sum()) <= MAX_EIGENBASIS_SIZE
+def _affords_eigenvectors(A: LinearMap, by_parts: bool) -> bool:
+    measurements = int((A.stand_in or A).reached.sum())
+    if by_parts and MAX_EIGENBASIS_SIZE < measurements <= 2 * MAX_EIGENBASIS_SIZE:
+        # They take the memory of a whole that is this large.
+        return math.hypot(*(part.shape[0] for part in uncoupled_parts(A)[0])) <= MAX_EIGENBASIS_SIZE
+    return measurements <= MAX_EIGENBASIS_SIZE
 
 
-def preconditioner(A: LinearMap) -> Preconditioner:
+def preconditioner(A: LinearMap, often: bool = False) -> Preconditioner:
     if A not in _found:
         transfer_function = getattr(A.operator, "transfer_function", None)
         if transfer_function is not None:
             _found[A] = FourierBasis(transfer_function, A.range_shape[-1])
         elif A.slice_map:  # that has the structure
             _found[A] = None
-        elif not A.traces_rays and _few_measurements(A) and A.has_true_transpose:
+        elif not A.traces_rays and _affords_eigenvectors(A, often) and A.has_true_transpose:
             _found[A] = Eigenbasis(A)
         elif len(A.domain_shape) >= 2 and min(A.domain_shape[-2:]) >= 8:
             _found[A] = Circulant(A)
         else:
             _found[A] = None
     return _found[A]
+
+
+def undivided(A: LinearMap) -> Preconditioner:
+    """For a fit that eigenvectors by parts are too rough for."""
+    if not (isinstance(structure := preconditioner(A), Eigenbasis) and structure.coupling):
+        return structure
+    if A not in _undivided:
+        whole = _affords_eigenvectors(A, by_parts=False)
+        _undivided[A] = Eigenbasis(A, split=False) if whole else Circulant(A)
+    return _undivided[A]

@@ -167,7 +167,7 @@ class OneOperator(ImageExamples):
     images: ImageSets
 
     def __post_init__(self) -> None:
-        preconditioner(self.A)  # found now, so that it is not charged to the first step
+        preconditioner(self.A, often=True)  # found now, so that the first step is not charged
 
     @property
     def operators(self) -> list[LinearMap]:
