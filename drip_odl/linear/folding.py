@@ -11,7 +11,14 @@ import torch
 from scipy.spatial import KDTree
 
 from drip_odl.linear.moves import Move, moved
-from drip_odl.linear.products import Product, along_axis, chain, matrix_product, one_by_one
+from drip_odl.linear.products import (
+    Product,
+    along_axis,
+    chain,
+    matrix_product,
+    one_by_one,
+    selection,
+)
 from drip_odl.linear.ray_geometry import RayGeometry
 
 # Half turns come last: on a centred detector, reversing the bins does the same.
@@ -32,8 +39,8 @@ class Folding:
     def product(self, matrix: scipy.sparse.csr_matrix) -> Product:
         """The scan, from the `matrix` of the kept views. One pass over it serves all moves."""
         count = self.pixels.shape[1]
-        copies = _selection(self.pixels.ravel(), len(self.pixels))
-        wanted = _selection(self.rays * count + self.moves, matrix.shape[0] * count)
+        copies = selection(self.pixels.ravel(), len(self.pixels))
+        wanted = selection(self.rays * count + self.moves, matrix.shape[0] * count)
         # The copies of several images would leave the cache.
         return one_by_one(
             chain(wanted, chain(along_axis(matrix_product(matrix), 1, count), copies))
@@ -75,8 +82,3 @@ def _landmarks(geometry: RayGeometry) -> np.ndarray:
         along = (beam / np.hypot(*beam.T)[:, None])[:, None]
         marks -= along * (marks * along).sum(-1, keepdims=True)
     return marks
-
-
-def _selection(entries: np.ndarray, size: int) -> Product:
-    ones, starts = np.ones(len(entries), "float32"), np.arange(len(entries) + 1)
-    return matrix_product(scipy.sparse.csr_matrix((ones, entries, starts), (len(entries), size)))

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from drip_odl.errors import InputError, blame, check_choice
 from drip_odl.linear.batched import BatchedOperator, LinearFunction, batch_space
-from drip_odl.linear.products import Product, along_axis, white_noise
+from drip_odl.linear.products import Product, along_axis, chain, either, selection, white_noise
 from drip_odl.linear.ray_geometry import RayGeometry, ray_geometry
 from drip_odl.linear.rays import beyond_budget, folding_within_budget, is_large, is_ray_transform
 from drip_odl.linear.spaces import is_complex, real_shape
@@ -125,6 +125,18 @@ class LinearMap:
         if self._large_rays and all(map(folding_within_budget, self._large_rays)):
             return wrap(self, "folded")
         return wrap(self, "fourier") if self.traces_rays else None
+
+    @functools.cached_property
+    def halved(self) -> LinearMap:
+        """Nearly the same data, from images whose pixels each stand for 2 × 2 of this map's."""
+        *planes, rows, columns = self.domain_shape
+        shape = (*planes, (rows + 1) // 2, (columns + 1) // 2)
+        grid = np.arange(math.prod(shape)).reshape(shape).repeat(2, -2).repeat(2, -1)
+        enlarge = selection(grid[..., :rows, :columns].ravel(), math.prod(shape))
+        own, near = self._product, (self.stand_in or self)._product
+        product = either(lambda x: near if x.is_cpu else own)
+        spaces = odl.ZeroOperator(odl.rn(shape), odl.rn(self.range_shape))
+        return LinearMap(spaces, chain(product, enlarge), self.projector)
 
     @functools.cached_property
     def has_true_transpose(self) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import scipy.sparse
 import torch
 from torch import Tensor
@@ -82,6 +83,12 @@ def matrix_product(matrix: Any) -> Product:
         _multiply_by_dense(dense, dense_like),
         _multiply_by_dense(dense.T, lambda like: dense_like(like).T),
     )
+
+
+def selection(entries: np.ndarray, size: int) -> Product:
+    """These entries of rows of `size`."""
+    ones, starts = np.ones(len(entries), "float32"), np.arange(len(entries) + 1)
+    return matrix_product(scipy.sparse.csr_matrix((ones, entries, starts), (len(entries), size)))
 
 
 def pointwise(factor: Tensor) -> Product:

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from drip_odl.errors import InputError, check_choice, whole_number
+from drip_odl.fitting.cgls import TOLERANCE
 from drip_odl.fitting.data_fit import LOOSE_TOLERANCE, measured_part
 from drip_odl.fitting.data_term import DataTerm
 from drip_odl.fitting.measurements import TOO_LARGE, Measurements
@@ -17,6 +19,7 @@ from drip_odl.fitting.preconditioners import Eigenbasis, FourierBasis, precondit
 from drip_odl.fitting.projection import Distance
 from drip_odl.fitting.result import Result
 from drip_odl.memory import require_memory, samples_per_pass
+from drip_odl.models.drafts import draft_of, leaves_much_open
 from drip_odl.models.learned import Learned
 from drip_odl.models.orientation import move_towards
 from drip_odl.models.precision import network_precision
@@ -116,12 +119,13 @@ class Model(Learned):
         else:
             huber = given.per_sample(huber, "huber")
             known = None if sigma is None else given.per_sample(sigma, "sigma", allow_zero=True)
-            outliers = gross_outliers(given, known, self._image)
+            outliers = gross_outliers(given, known, partial(self.rough_image, tolerance=TOLERANCE))
             sigma = noise_of(given := given.without(outliers), sigma)
             given = given.with_threshold(huber * sigma)
         constrained = bound is not None
         bound = given.allowed_residual(sigma) if bound is None else bound
         request = Request(bound, constrained, iterations, distance, alpha, start, split=True)
+        request = replace(request, coarse=self.draft(given, sigma))
         image, measured, alpha, energy = self.run(given, sigma, request)
         return given.result(
             image,
@@ -154,16 +158,30 @@ class Model(Learned):
         """
         given = Measurements.of(A, b, weights, mask)
         candidate, sigma = given.images(image, "The image"), noise_of(given, sigma)
-        request = Request(given.allowed_residual(sigma))
+        request = Request(given.allowed_residual(sigma), coarse=self.draft(given, sigma))
         if alpha is None:
             alpha = self.run(given, sigma, request)[2]
         else:
             alpha = given.per_sample(alpha, "alpha")
         return self.run(given, sigma, replace(request, alpha=alpha, candidate=candidate))[3]
 
-    def _image(self, given: Measurements, sigma: Tensor) -> Tensor:
-        """At the learned α, which outliers cannot lower."""
-        return self.run(given, sigma, Request(torch.full_like(sigma, math.inf)))[0]
+    def draft(self, given: Measurements, sigma: Tensor) -> Tensor | None:
+        """An image to start from, if that helps."""
+        helps = self.trained.get("drafts") and leaves_much_open(given.A)
+        return draft_of(given, sigma, self.rough_image) if helps else None
+
+    def rough_image(
+        self,
+        given: Measurements,
+        sigma: Tensor,
+        draft: Tensor | None = None,
+        iterations: int | None = None,
+        tolerance: float = LOOSE_TOLERANCE,
+    ) -> Tensor:
+        """At the learned α, whether or not it fits."""
+        unbounded = torch.full_like(sigma, math.inf)
+        request = Request(unbounded, iterations=iterations, coarse=draft, tolerance=tolerance)
+        return self.run(given, sigma, request)[0]
 
     @torch.no_grad()
     def run(self, given: Measurements, sigma: Tensor, request: Request) -> list[Any]:

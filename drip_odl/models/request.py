@@ -22,7 +22,7 @@ class Request:
     alpha: Tensor | None = None
     start: Tensor | None = None
     candidate: Tensor | None = None  # an image to score in place of solving
-    coarse: Tensor | None = None  # what a coarser grid gave, for the networks to refine
+    coarse: Tensor | None = None  # a draft, for the networks to refine
     tolerance: float = TOLERANCE
     split: bool = False  # whether to find the measured part
 

@@ -19,8 +19,8 @@ from drip_odl.fitting.data_term import SQUARES, DataTerm
 from drip_odl.fitting.measurements import Measurements
 from drip_odl.fitting.per_sample import or_one, spread
 from drip_odl.models.base import Model
+from drip_odl.models.drafts import COARSEST
 from drip_odl.models.problem import object_level
-from drip_odl.models.request import Request
 from drip_odl.scans.geometry import Sinograms
 from drip_odl.scans.misfit import graininess
 from drip_odl.scans.noise import relative_noise
@@ -28,7 +28,6 @@ from drip_odl.scans.wide_objects import continued
 from drip_odl.tomography.levels import Level, OwnLevel
 
 _LEAST_ERROR = 1e-3  # of the data; the projectors differ by as much
-_COARSEST = 96  # to twice as many pixels
 _FINEST = 0.75  # pixels smaller than this share of a bin add nothing
 _MOST_FINER_SIDE = 800  # up to here, a coarse output is the mean of a grid twice as fine
 _COARSE_GRAIN = 2.0  # times the graininess
@@ -88,7 +87,7 @@ class Pyramid:
         resolved = math.ceil(output.extent / (_FINEST * geometry.pitch))
         halved = 2 * output.side <= min(resolved, _MOST_FINER_SIDE)
         finest = 2 * output.side if halved else min(output.side, resolved)
-        halvings = max(0, math.floor(math.log2(finest / _COARSEST)))
+        halvings = max(0, math.floor(math.log2(finest / COARSEST)))
         sides = [round(finest / 2**k) for k in range(halvings, -1, -1)]
         return [output if side == output.side else replace(output, side=side) for side in sides]
 
@@ -101,7 +100,7 @@ class Pyramid:
         """On the finest grid."""
         image = self.drafts(values, errors)
         # A second pass fills in more of a missing wedge, if the model learned from its drafts.
-        if self.model.trained.get("drafts"):
+        if self.model.trained.get("drafts") and not isinstance(self.output, OwnLevel):
             image = self._pass(self.levels[0], values, errors, image)
         for source, level in pairwise(self.levels):
             image = level.resampled(image, source)
@@ -125,25 +124,22 @@ class Pyramid:
     ) -> Tensor:
         """The `border` keeps the values of the `start`."""
         scan, outer = level.data(values), None
+        if level is not self.levels[-1]:  # what its pixels cannot hold would become streaks
+            grain = _COARSE_GRAIN * graininess(scan, errors.noise)
+            errors = replace(errors, misfit=np.hypot(errors.misfit, grain))
         data = as_data(scan, self.device)
         if border and start is not None:
             inner = start[..., border:-border, border:-border]
             start, outer = inner, start - functional.pad(inner, (border,) * 4)
             data = data - level.fast(outer)
-        if level is not self.levels[-1]:  # what its pixels cannot hold would become streaks
-            grain = _COARSE_GRAIN * graininess(scan, errors.noise)
-            errors = replace(errors, misfit=np.hypot(errors.misfit, grain))
         given = Measurements.of(level.without(border), data)
         sigma = errors.total(scan).to(data).maximum(_LEAST_ERROR * given.signal)
         given = replace(given, term=errors.term(scan, self.device))
         sigma = or_one(sigma)  # for a blank slice
-        request = Request(
-            torch.full_like(sigma, math.inf),  # the last fit keeps the bound
-            iterations=None if level is self.levels[0] else 1,
-            coarse=start,
-            tolerance=LOOSE_TOLERANCE,
-        )
-        image = self.model.run(given, sigma, request)[0]
+        if isinstance(level, OwnLevel):  # it has no grids of ours
+            start = self.model.draft(given, sigma)
+        # The last fit keeps the bound.
+        image = self.model.rough_image(given, sigma, start, None if level is self.levels[0] else 1)
         return image if outer is None else outer + functional.pad(image, (border,) * 4)
 
     def _first_guess(self, values: np.ndarray) -> Tensor | None:

@@ -73,13 +73,14 @@ class Volume:
         if job.method == "tv":
             image = methods.by_tv(A, data, sigma, job.tv_weight)
         else:
+            errors = Errors(noise, np.hypot(notes["misfit"], [notes["graininess"]]))
+            given, told = Measurements.of(A, data), or_one(errors.total(self.scan).to(data))
             request = Request(
-                bound if misfit.geometry_agrees else bound + math.inf, tolerance=LOOSE_TOLERANCE
+                bound if misfit.geometry_agrees else bound + math.inf,
+                coarse=job.model.draft(given, told),
+                tolerance=LOOSE_TOLERANCE,
             )
-            told = Errors(noise, np.hypot(notes["misfit"], [notes["graininess"]]))
-            image = job.model.run(
-                Measurements.of(A, data), or_one(told.total(self.scan).to(data)), request
-            )[0]
+            image = job.model.run(given, told, request)[0]
         difference, inner = data - A(image), slice(margin, -margin or None)
         shown, measured = (
             v[0, 0, list(slices), inner, inner] for v in (image, methods.measured(A, image, sigma))

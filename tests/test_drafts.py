@@ -1,0 +1,60 @@
+"""A model that starts from its own earlier images."""
+
+import numpy as np
+import odl
+import pytest
+import torch
+from drip_odl.operators import blur, fan_beam, limited_angle
+from ellipses import picture
+from helpers import dense, distance
+
+from drip_odl import load, wrap
+from drip_odl.models import drafts
+
+
+@pytest.mark.parametrize(
+    ("operator", "is_open"),
+    [
+        (limited_angle(64, 12), True),
+        (limited_angle(64, 60, 150), True),
+        (fan_beam(64, 60, 90), True),
+        (limited_angle(64, 60), False),
+        (fan_beam(64, 60), False),
+        (blur(64), False),
+    ],
+)
+def test_which_operators_need_a_draft(operator, is_open):
+    assert drafts.leaves_much_open(wrap(operator)) == is_open
+
+
+@pytest.mark.parametrize(
+    "operator", [limited_angle((9, 12), 5), odl.DiagonalOperator(limited_angle(7, 3), 2)]
+)
+def test_a_halved_map_measures_large_pixels(operator):
+    A = wrap(operator)
+    x, (rows, columns) = torch.rand(A.halved.domain_shape), A.domain_shape[-2:]
+    assert distance(A.halved(x), A(np.kron(x, np.ones((2, 2)))[..., :rows, :columns])) < 1e-6
+    assert distance(dense(A.halved.T), dense(A.halved).T) < 1e-9
+
+
+def wedge(size, views):
+    A, truth = wrap(limited_angle(size, views, 70)), torch.tensor(picture(size)).float()
+    return A, truth, A(truth) + 0.2 * torch.randn(A.range_shape)
+
+
+@pytest.mark.parametrize(("size", "views"), [(64, 12), (193, 8)], ids=["same grid", "coarser"])
+def test_a_draft_fills_in_more_of_a_missing_wedge(size, views):
+    model, (A, truth, b) = load("ct"), wedge(size, views)
+    drafted = model.reconstruct(A, b, 0.2)
+    model.trained["drafts"] = False
+    single = model.reconstruct(A, b, 0.2)
+    assert drafted.fits.all()
+    assert distance(drafted.image, truth) < 0.85 * distance(single.image, truth)
+
+
+def test_a_drafted_image_keeps_its_alpha_its_units_and_its_energy():
+    model, (A, _, b) = load("ct"), wedge(32, 8)
+    result = model.reconstruct(A, b, 0.2)
+    again = model.reconstruct(A, 1000 * b, 200, alpha=result.alpha)
+    assert distance(again.image / 1000, result.image) < 2e-3
+    assert distance(model.energy(A, b, result.image, 0.2), result.energy) < 0.01
