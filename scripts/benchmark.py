@@ -57,7 +57,7 @@ def main(
         "claims": lambda: claims.rows(model),
         "discs": lambda: chain(scans.disc_rows(), scans.lettered_disc_rows()),
         "tooth": lambda: chain(*map(scans.tooth_rows, (160, 640))),
-        "chest": scans.chest_rows,
+        "chest": lambda: chain(scans.chest_rows(), scans.draft_rows()),
         "scan-commands": scans.command_rows,
         "sparse": sparse.rows,
         "wide-objects": wide_objects.rows,

@@ -69,6 +69,13 @@ def test_train_then_compare_on_another_geometry(capsys, tmp_path, quick_baseline
     assert report("runs/train-1") == first
 
 
+def test_fine_tuning_keeps_the_drafts_and_the_lean_of_ct():
+    main(
+        ["train", *SMALL, "--arc-deg", "60", "--init", "ct", "--test-images", "0", "--out", "mine"]
+    )
+    assert load("mine").knows_drafts and load("mine").lean[1] == load("ct").lean[1] != 0
+
+
 OPERATOR_FILES = {
     "a copy of a shipped file": (ROOT / "operators/fan_beam.py").read_text(),
     "a copy of blur": (ROOT / "operators/blur.py").read_text(),

@@ -22,7 +22,7 @@ def test_a_shipped_model_is_small_and_is_what_its_preset_trains(name):
     assert f"--preset {name}" in (folder / f"{name}.md").read_text()
     preset = presets.PRESETS[name]
     assert model.trained["geometry"]["grid"] == preset.grid
-    assert model.trained.get("drafts", False) == ("drafts" in preset.conditions)
+    assert model.knows_drafts == ("drafts" in preset.conditions)
     assert json.loads(json.dumps(preset.settings)).items() <= model.settings.items()
 
 

@@ -1,5 +1,4 @@
 import itertools
-from dataclasses import replace
 
 import pytest
 import torch
@@ -62,12 +61,13 @@ def test_a_resumed_run_equals_an_unbroken_one(name, tmp_path):
     torch.testing.assert_close(second.state()[0], whole.state()[0], rtol=0, atol=0)
 
 
-def test_a_batch_with_drafts_starts_from_the_models_own_image():
-    examples, model = OneOperator(A, IMAGES), MODELS["guided"](rounds=2)
+def test_a_batch_with_drafts_starts_from_the_models_own_image(monkeypatch):
+    monkeypatch.setattr("drip_odl.training.examples._DRAFTS", [(1.0,)])
+    examples, model = OneOperator(A, IMAGES, drafts=True), MODELS["guided"](rounds=2)
     batch = examples.batch(torch.arange(3), torch.full((3,), 0.02))
     passes = []
     model.register_forward_hook(lambda _, given, found: passes.append((given[0], found.image)))
-    examples.loss(model, replace(batch, drafts=(1.0,)), Recipe(precision="float32"), 0.0)
+    examples.loss(model, batch, Recipe(precision="float32"), 0.0)
     (first, draft), (second, image) = passes
     alpha = first.start_alpha
     expected = fit_data(A, batch.data, first.in_user_units(draft), alpha).image

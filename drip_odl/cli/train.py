@@ -64,7 +64,6 @@ def run(options: Train) -> None:
                 "geometry": task.record,
                 "recipe": asdict(task.recipe),
                 "init": initial_name(options) and Path(initial_name(options) or "").name,
-                "drafts": any(task.examples.drafts),
                 "epochs": trainer.epochs,
                 **asdict(trainer.history),
             }

@@ -73,7 +73,7 @@ def training_task(options: Train) -> Task:
     if options.preset is None:
         setting = prepare(options, recipe.batch_size)
         images = load_images(options.data, setting.shape, cropped=setting.blurs)
-        examples = OneOperator(setting.A, images)
+        examples = OneOperator(setting.A, images, drafts=bool(initial and initial.knows_drafts))
         return Task(
             examples, recipe, setting.title, setting.record, setting.device, initial, setting
         )

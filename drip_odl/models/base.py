@@ -167,7 +167,7 @@ class Model(Learned):
 
     def draft(self, given: Measurements, sigma: Tensor) -> Tensor | None:
         """An image to start from, if that helps."""
-        helps = self.trained.get("drafts") and leaves_much_open(given.A)
+        helps = self.knows_drafts and leaves_much_open(given.A)
         return draft_of(given, sigma, self.rough_image) if helps else None
 
     def rough_image(

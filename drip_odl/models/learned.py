@@ -32,3 +32,8 @@ class Learned(nn.Module):
     def lean(self) -> Lean:
         """Of the operators that it was trained on."""
         return self.trained.get("lean", NO_LEAN)
+
+    @property
+    def knows_drafts(self) -> bool:
+        """Whether it was trained to start from its own images too."""
+        return self.trained.get("drafts", False)

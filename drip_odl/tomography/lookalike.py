@@ -43,7 +43,7 @@ def examples_like(
     first = levels[0]
     if isinstance(first, OwnLevel):
         rows, columns = first.A.domain_shape
-        return OneOperator(first.A, load_images(data, (rows, columns))), span
+        return OneOperator(first.A, load_images(data, (rows, columns)), model.knows_drafts), span
     if first.views:
         scanners = [_scanner(first.data(values).geometry, first.side, first.extent)]
         return PRESETS["htc2022"].examples(data, scanners, _IMAGE_SHARE), span

@@ -100,7 +100,7 @@ class Pyramid:
         """On the finest grid."""
         image = self.drafts(values, errors)
         # A second pass fills in more of a missing wedge, if the model learned from its drafts.
-        if self.model.trained.get("drafts") and not isinstance(self.output, OwnLevel):
+        if self.model.knows_drafts and not isinstance(self.output, OwnLevel):
             image = self._pass(self.levels[0], values, errors, image)
         for source, level in pairwise(self.levels):
             image = level.resampled(image, source)

@@ -1,9 +1,10 @@
 """What a model learns from: images, and their simulated measurements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +19,7 @@ from drip_odl.images.simulate import augment, measure, with_spots
 from drip_odl.linear.linear_map import LinearMap
 from drip_odl.models.base import Model, Prediction
 from drip_odl.models.learned import Learned
-from drip_odl.models.orientation import NO_LEAN, Lean, lean_of, move_towards, point_spread
+from drip_odl.models.orientation import after_training, lean_of, move_towards, point_spread
 from drip_odl.models.precision import network_precision
 from drip_odl.models.problem import Problem
 from drip_odl.training.loss import three_term_loss
@@ -26,6 +27,8 @@ from drip_odl.training.recipe import Recipe
 from drip_odl.training.symmetry import HALF_TURNS, Group, symmetry_of
 
 _VALIDATION_PIXELS = 48 * 96**2
+# Passes before the one that is scored. Each hands its image on, coarser by this factor.
+_DRAFTS = ((), (), (), (), (1.0,), (1.0, 1.0), (2.0,), (2.0,))
 
 
 @dataclass(frozen=True)
@@ -34,13 +37,9 @@ class Batch:
     truth: Tensor
     data: Tensor
     sigma: Tensor
-    drafts: tuple[float, ...] = ()
-    """Passes before the one that is scored. Each hands its image on, coarser by this factor."""
 
     def part(self, samples: slice) -> Batch:
-        return Batch(
-            self.A, self.truth[samples], self.data[samples], self.sigma[samples], self.drafts
-        )
+        return Batch(self.A, self.truth[samples], self.data[samples], self.sigma[samples])
 
 
 class Examples(ABC):
@@ -56,9 +55,9 @@ class Examples(ABC):
         """Turns and mirrorings that leave the task the same."""
         return HALF_TURNS
 
-    @property
-    def lean(self) -> Lean:
-        return NO_LEAN
+    def lessons(self, model: Learned) -> dict[str, Any]:
+        """What training on them changes in how the model must be run, for its record."""
+        return {}
 
     @abstractmethod
     def batch(self, indices: Tensor, levels: Tensor) -> Batch:
@@ -77,8 +76,8 @@ class Examples(ABC):
 
 class ImageExamples(Examples):
     images: ImageSets
-    drafts: Sequence[tuple[float, ...]] = ((),)
-    """Each batch gets one of these as its `Batch.drafts`."""
+    drafts: bool
+    """Whether half of the batches start from the model's own image."""
 
     @property
     def count(self) -> int:
@@ -92,9 +91,9 @@ class ImageExamples(Examples):
     def symmetry(self) -> Group:
         return symmetry_of(point_spread(self.operators))
 
-    @property
-    def lean(self) -> Lean:
-        return lean_of(point_spread(self.operators))
+    def lessons(self, model: Learned) -> dict[str, Any]:
+        lean = after_training(model.lean, lean_of(point_spread(self.operators)))
+        return {"lean": lean, "drafts": self.drafts}
 
     def loss(self, network: nn.Module, batch: Batch, recipe: Recipe, progress: float) -> Tensor:
         model = getattr(network, "module", network)
@@ -109,7 +108,7 @@ class ImageExamples(Examples):
                 return problem, network(problem, progress)
 
         draft = None
-        for factor in batch.drafts:
+        for factor in _DRAFTS[int(torch.randint(len(_DRAFTS), ()))] if self.drafts else ():
             with torch.no_grad():
                 problem, prediction = predict(model, draft)
                 draft = _coarser(problem.in_user_units(prediction.image), factor)
@@ -165,6 +164,7 @@ def validation_levels(noise_percent: tuple[float, float], count: int) -> Tensor:
 class OneOperator(ImageExamples):
     A: LinearMap
     images: ImageSets
+    drafts: bool = False
 
     def __post_init__(self) -> None:
         preconditioner(self.A, often=True)  # found now, so that the first step is not charged

@@ -14,7 +14,6 @@ from drip_odl import team
 from drip_odl.errors import InputError
 from drip_odl.images.simulate import log_uniform
 from drip_odl.models.learned import Learned
-from drip_odl.models.orientation import after_training
 from drip_odl.training.examples import Examples
 from drip_odl.training.optimizers import Optimizers
 from drip_odl.training.recipe import Recipe
@@ -44,7 +43,7 @@ class Trainer[M: Learned]:
         self.device = torch.device(device)
         self.history = History()
         self._ties = Ties(model, examples.symmetry)
-        model.trained["lean"] = after_training(model.lean, examples.lean)
+        model.trained |= examples.lessons(model)
         self._network: nn.Module = model
         if team.size() > 1:
             if recipe.batch_size < team.size():
@@ -80,7 +79,7 @@ class Trainer[M: Learned]:
         """A copy with the weights that validated best."""
         best = type(self.model)(**self.model.settings)
         best.load_state_dict(self._best)
-        best.trained["lean"] = self.model.lean
+        best.trained = self.examples.lessons(self.model)
         return best.eval()
 
     def step(self) -> None:

@@ -23,8 +23,6 @@ from drip_odl.training.scanners import ManyScanners, Scanner, turned, zoomed
 _CT_SCANNERS = 36
 _CT_SIDE = 192
 _MOST_FINE_VIEWS = 120  # beyond, the finer grid's projection slows a step down
-# Half of the batches start from the model's own image, as a scan's later passes and grids do.
-_CT_DRAFTS = ((), (), (), (), (1.0,), (1.0, 1.0), (2.0,), (2.0,))
 MOST_RAYS = 3800  # beyond, the exact data fit takes longer than the networks
 SMALL_SIDE = 56  # for more rays, so that the fit can go through the pixels instead
 _DISC_SIDE = 96
@@ -128,7 +126,7 @@ PRESETS = {
     "ct": Preset(
         _ct_images,
         _ct_scanners,
-        {"pose": zoomed, "flawed": 0.3, "systematic": (0.2, 0.95), "drafts": _CT_DRAFTS},
+        {"pose": zoomed, "flawed": 0.3, "systematic": (0.2, 0.95), "drafts": True},
         {"rounds": 4, "widths": (16, 32, 64, 96), "blocks": (1, 2, 2, 1)},
     ),
     "htc2022": Preset(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -51,7 +51,7 @@ class ManyScanners(ImageExamples):
     """The share of samples that have systematic errors."""
     systematic: tuple[float, float]
     """The least and the most that those errors take of the root mean square error."""
-    drafts: Sequence[tuple[float, ...]] = ((),)
+    drafts: bool = False
 
     def __post_init__(self) -> None:
         for scanner in self.scanners:
@@ -63,8 +63,7 @@ class ManyScanners(ImageExamples):
 
     def batch(self, indices: Tensor, levels: Tensor) -> Batch:
         scanner = self.scanners[int(torch.randint(len(self.scanners), ()))]
-        batch = self._measured(scanner, self.images.train[indices].to(levels), levels)
-        return replace(batch, drafts=self.drafts[int(torch.randint(len(self.drafts), ()))])
+        return self._measured(scanner, self.images.train[indices].to(levels), levels)
 
     def _measured(self, scanner: Scanner, images: Tensor, levels: Tensor) -> Batch:
         truth, clean = scanner.scan(self.pose(images.float(), scanner.side))

@@ -135,6 +135,19 @@ def chest_rows() -> Iterator[Row]:
         yield Row(f"Chest, {name}, {level:.0%} noise", found, "1 dB", ours - theirs >= 1)
 
 
+def draft_rows() -> Iterator[Row]:
+    drafting, single = load("ct"), load("ct")
+    single.trained["drafts"] = False
+    for size, views, arc_deg in ((96, 18, 180), (128, 60, 120), (256, 30, 180), (256, 60, 90)):
+        A = wrap(limited_angle(size, views, arc_deg))
+        images = load_images(data_folder() / "chest_slices.npz", (size, size), training=False)
+        truth = evenly_spaced(images.test, 8)
+        data = measure(A, truth, 0.01, torch.Generator().manual_seed(0))[0]
+        ours, once = (psnr(m.reconstruct(A, data).image, truth).mean() for m in (drafting, single))
+        what = f"Drafts, chest, {size}², {views} views over {arc_deg}°"
+        yield Row(what, f"{ours:.2f} dB against {once:.2f} without")
+
+
 def command_rows() -> Iterator[Row]:
     data = data_folder()
     with tempfile.TemporaryDirectory() as folder:
