@@ -61,6 +61,21 @@ def test_a_resumed_run_equals_an_unbroken_one(name, tmp_path):
     torch.testing.assert_close(second.state()[0], whole.state()[0], rtol=0, atol=0)
 
 
+def test_slow_validations_leave_the_minutes_to_training(monkeypatch):
+    clock, run = [0.0], trainer("unet-post", minutes=1)
+
+    def taking(seconds, result=None):
+        return lambda *_: clock.append(clock[-1] + seconds) or result
+
+    monkeypatch.setattr("drip_odl.training.loop._VALIDATIONS", 6)
+    monkeypatch.setattr("drip_odl.training.loop.time.perf_counter", lambda: clock[-1])
+    monkeypatch.setattr(OneOperator, "scores", taking(20, torch.ones(1)))
+    run.model.register_forward_hook(taking(5))
+    run.validate()
+    list(run.run())
+    assert [entry["step"] for entry in run.history.validations] == [0, 12]
+
+
 def test_a_batch_with_drafts_starts_from_the_models_own_image(monkeypatch):
     monkeypatch.setattr("drip_odl.training.examples._DRAFTS", [(1.0,)])
     examples, model = OneOperator(A, IMAGES, drafts=True), MODELS["guided"](rounds=2)

@@ -20,6 +20,7 @@ from drip_odl.training.recipe import Recipe
 from drip_odl.training.symmetry import Ties
 
 _VALIDATIONS = 6
+_VALIDATION_SHARE = 0.1  # of the time
 _MOST_OVERFLOWS = 20
 
 
@@ -53,6 +54,7 @@ class Trainer[M: Learned]:
         self._random_state = torch.Generator().manual_seed(recipe.seed).get_state()
         self._best = self._weights()
         self._overflows = 0
+        self._next_validation = 0.0  # in seconds of training
 
     @property
     def epochs(self) -> float:
@@ -67,8 +69,11 @@ class Trainer[M: Learned]:
         while self.progress < 1:
             began, before = time.perf_counter(), self.progress
             self.step()
-            self._charge(began)
-            if int(self.progress * _VALIDATIONS) > int(before * _VALIDATIONS):
+            self.history.seconds += self._since(began)
+            due = int(self.progress * _VALIDATIONS) > int(before * _VALIDATIONS)
+            # A run that counts only epochs must not depend on the clock.
+            affordable = not self.recipe.timed or self.history.seconds >= self._next_validation
+            if self.progress >= 1 or (due and affordable):
                 self.validate()
             yield
         # A resumed run may have been given a budget that is already spent.
@@ -122,11 +127,13 @@ class Trainer[M: Learned]:
             self._best = self._weights()
         if math.isfinite(score):
             self.history.validations.append({"step": self.history.steps, "psnr": score})
-        self._charge(began)
+        seconds = self._since(began)
+        self.history.seconds += seconds if self.history.steps else 0
+        self._next_validation = self.history.seconds + seconds / _VALIDATION_SHARE
 
-    def _charge(self, began: float) -> None:
+    def _since(self, began: float) -> float:
         """The processes keep one clock, so that they stay at the same stage of the schedule."""
-        self.history.seconds += team.greatest(time.perf_counter() - began)[0]
+        return team.greatest(time.perf_counter() - began)[0]
 
     def _weights(self) -> dict[str, Tensor]:
         return {name: value.clone() for name, value in self.model.state_dict().items()}

@@ -44,7 +44,11 @@ class Recipe:
         if not 0 < self.noise_percent[0] <= self.noise_percent[1] <= 100:
             raise InputError("--noise-percent takes the least level, then the most, in 0…100.")
 
+    @property
+    def timed(self) -> bool:
+        return bool(self.minutes or not self.epochs)
+
     def progress(self, seconds: float, epochs: float) -> float:
         """The share of the budget that is spent."""
-        minutes = self.minutes or (math.inf if self.epochs else DEFAULT_MINUTES)
+        minutes = (self.minutes or DEFAULT_MINUTES) if self.timed else math.inf
         return min(1.0, max(seconds / (60 * minutes), epochs / (self.epochs or math.inf)))
