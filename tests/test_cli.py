@@ -85,7 +85,7 @@ import odl
 def operator(size):
     space = odl.uniform_discr([0, 0], [1, 1], (size, size), dtype="complex64")
     F = odl.trafos.FourierTransform(space)
-    return F.range.element(lambda k: (abs(k[0]) < 25) + 0 * k[1]) * F
+    return F.range.element(lambda k: (abs(k[0]) < 25) + 0 * k[1]) @ F
 """,
 }
 

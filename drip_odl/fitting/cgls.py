@@ -5,8 +5,9 @@ from torch import Tensor
 
 from drip_odl.errors import InputError
 from drip_odl.fitting.data_term import DataTerm
+from drip_odl.fitting.eigenvectors import Eigenbasis
 from drip_odl.fitting.per_sample import norms, or_one, spread
-from drip_odl.fitting.preconditioners import Eigenbasis, FourierBasis, preconditioner, undivided
+from drip_odl.fitting.preconditioners import FourierBasis, preconditioner, undivided
 from drip_odl.linear.linear_map import LinearMap
 
 TOLERANCE = 5e-4

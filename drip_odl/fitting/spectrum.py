@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from drip_odl.fitting.eigenvectors import Eigenbasis
 from drip_odl.fitting.per_sample import norms, or_one, spread
-from drip_odl.fitting.preconditioners import Eigenbasis, FourierBasis, preconditioner
+from drip_odl.fitting.preconditioners import FourierBasis, preconditioner
 from drip_odl.linear.linear_map import LinearMap
 from drip_odl.linear.products import white_noise
 

@@ -12,10 +12,11 @@ from drip_odl.errors import InputError, check_choice, whole_number
 from drip_odl.fitting.cgls import TOLERANCE
 from drip_odl.fitting.data_fit import LOOSE_TOLERANCE, measured_part
 from drip_odl.fitting.data_term import DataTerm
+from drip_odl.fitting.eigenvectors import Eigenbasis
 from drip_odl.fitting.measurements import TOO_LARGE, Measurements
 from drip_odl.fitting.noise import noise_of
 from drip_odl.fitting.outliers import gross_outliers
-from drip_odl.fitting.preconditioners import Eigenbasis, FourierBasis, preconditioner
+from drip_odl.fitting.preconditioners import FourierBasis, preconditioner
 from drip_odl.fitting.projection import Distance
 from drip_odl.fitting.result import Result
 from drip_odl.memory import require_memory, samples_per_pass

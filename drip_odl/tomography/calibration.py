@@ -87,7 +87,10 @@ def with_misfit(found: Calibration, job: Job) -> Calibration:
 
 
 def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
-    scan, corrections, wide = job.scan, job.corrections, _is_wide(job, sample)
+    scan, corrections, wide = job.scan, job.corrections, job.corrections.wide_object == "on"
+    if corrections.wide_object == "auto":
+        _require_open_beam(scan, sample)
+        wide = is_wide(sample.values, sample.noise)
     noise, blank = sample.noise[[sample.richest]], sample.blank[sample.richest]
     axis = align(scan, sample, corrections, wide)
     upright = axis.upright(sample.values, range(scan.slices)[scan.sample])
@@ -117,17 +120,14 @@ def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
     return Calibration(pyramid, hardening, misfit, record, axis, diameter, by_slice)
 
 
-def _is_wide(job: Job, sample: Cleaned) -> bool:
-    if job.corrections.wide_object != "auto":
-        return job.corrections.wide_object == "on"
+def _require_open_beam(scan: Scan, sample: Cleaned) -> None:
     values, noise = sample.values[sample.richest], sample.noise[sample.richest]
-    if job.scan.options.counts and not sample.blank[sample.richest] and lacks_air(values, noise):
+    if scan.options.counts and not sample.blank[sample.richest] and lacks_air(values, noise):
         raise InputError(
-            f"{job.scan.name} shows no air beside the object, so the open beam is unknown and the "
+            f"{scan.name} shows no air beside the object, so the open beam is unknown and the "
             "image would read too low. Give --flats in place of --counts, or --wide-object on to "
             "accept that."
         )
-    return is_wide(sample.values, sample.noise)
 
 
 def _with_hardening(
