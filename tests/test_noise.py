@@ -42,7 +42,7 @@ def test_it_asks_for_sigma_where_the_data_cannot_tell(shape, random):
 def test_zeros_in_masked_entries_are_not_taken_for_a_lack_of_noise():
     ray = limited_angle(48, 24)
     mask = (torch.arange(24) % 3 > 0).float()[:, None].expand(ray.range.shape)
-    A = wrap(ray.range.element(mask.contiguous().numpy()) * ray)
+    A = wrap(ray.range.element(mask.contiguous().numpy()) @ ray)
     _, b, sigma = scan(A)
     assert (estimate_noise(A, mask * b) / sigma - 1).abs().max() < 0.15
 

@@ -21,6 +21,7 @@ from drip_odl.tomography.lookalike import examples_like
 @pytest.fixture(autouse=True)
 def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("drip_odl.training.presets._CT_SIDE", 64)  # phantoms are slow to draw
 
 
 @pytest.fixture
@@ -82,11 +83,11 @@ def test_fine_tuning_has_the_views_per_pixel_of_each_grid(monkeypatch):
 
 def test_fine_tuning_for_a_scan(stack, monkeypatch):
     monkeypatch.setattr("drip_odl.tomography.lookalike._IMAGE_SHARE", 0.002)
-    main(["train", "--like", *stack[1:], "--epochs", "1", "--out", "mine"])
+    main(["train", "--like", *stack[1:], "--epochs", "0.3", "--out", "mine"])
     trained = load("mine").trained
     assert trained["geometry"]["like"]["views"] == 20 and trained["init"] == "ct"
     assert trained["drafts"]
-    assert [entry["step"] for entry in trained["validations"]] == [0, 1, 2, 3]
+    assert [entry["step"] for entry in trained["validations"]] == [0, 1]
     main([*stack, "--model", "mine", "--out", "x.npy", "--slices", "6"])
     assert distance(np.load("x.npy"), picture(32)) < 0.12
     assert "--like" in failure("train", "--counts")

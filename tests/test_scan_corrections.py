@@ -39,10 +39,10 @@ def test_faulty_pixels_and_a_drifting_beam_do_not_reach_the_image(random):
 
 
 def test_a_scan_that_was_cut_short_gives_the_image_of_its_other_views():
-    values = noisy(CLEAN)
-    values[45:] = 0
-    assert distance(solve(values).image, solve(values[:45], 135).image) < 1e-5
-    assert not solve(values[::3], lost_views="keep", size=32).fits.any()
+    values = noisy(sinogram(HALF_TURN[::3], 48))
+    values[15:] = 0
+    assert distance(solve(values).image, solve(values[:15], 135).image) < 1e-5
+    assert not solve(values, lost_views="keep", size=32).fits.any()
 
 
 def test_a_faint_slice_may_have_the_errors_of_a_strong_one(random):
@@ -83,7 +83,10 @@ def test_rings_are_removed_but_a_centred_pipe_stays(random):
     assert distance(np.diff(find_rings(values + offsets).offsets), np.diff(offsets)) < 0.25
     pipe = [(3.0, (0, 0), (0.7, 0.7), 0), (-3.0, (0, 0), (0.67, 0.67), 0)]
     assert abs(find_rings(noisy(sinogram(np.arange(180), 256, pipe))).offsets).max() < 0.004
-    auto, off = (solve(values + offsets, method="fbp", rings=mode) for mode in ("auto", "off"))
+    auto, off = (
+        solve(values + offsets, method="fbp", rings=mode, beam_hardening="off")
+        for mode in ("auto", "off")
+    )
     assert error(auto) < 0.85 * error(off)
     wide = 0.1 * (abs(np.arange(256) - 130) < 4)
     assert strong_stripes(values + wide)[:, 127:134].mean() == pytest.approx(0.1, abs=0.03)

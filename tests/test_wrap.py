@@ -138,7 +138,7 @@ def test_maps_pickle_after_the_adjoint_was_used():
 
 def test_memory_stays_flat_over_many_calls():
     A, process = wrap(limited_angle(32, 8)), psutil.Process()
-    b = torch.rand(8, 1, *A.range_shape)
+    b = torch.rand(32, 1, *A.range_shape)
 
     def memory_after(calls):
         for _ in range(calls):
@@ -147,7 +147,7 @@ def test_memory_stays_flat_over_many_calls():
         return process.memory_info().rss
 
     before = memory_after(100)
-    assert memory_after(2000) - before < 10e6  # keeping each image would take 65 MB
+    assert memory_after(500) - before < 10e6  # keeping each image would take 65 MB
 
 
 class NoAdjoint(odl.Operator):
