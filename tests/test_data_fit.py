@@ -50,6 +50,7 @@ def test_it_stays_accurate_for_small_alpha(build, relative_alpha, regime):
         (lambda: limited_angle(32, 14), 4),
         (lambda: limited_angle((20, 27), [70, 3, 31, 12]), 2),
         (lambda: fan_beam(24, 10, bins=40), 4),
+        (lambda: limited_angle(24, 1), 2),
         (lambda: limited_angle(24, 7, 100, axis_bin=14.2), 1),
         (lambda: Convolution(image_space(16), np.ones((3, 5)), periodic=False), 4),
     ],

@@ -8,7 +8,7 @@ from drip_odl.operators import blur, fan_beam, limited_angle
 from ellipses import picture
 from helpers import dense, distance
 
-from drip_odl import load, wrap
+from drip_odl import InputError, load, wrap
 from drip_odl.models import drafts
 
 
@@ -58,3 +58,14 @@ def test_a_drafted_image_keeps_its_alpha_its_units_and_its_energy():
     again = model.reconstruct(A, 1000 * b, 200, alpha=result.alpha)
     assert distance(again.image / 1000, result.image) < 2e-3
     assert distance(model.energy(A, b, result.image, 0.2), result.energy) < 0.01
+
+
+@pytest.mark.parametrize("operator", [odl.MatrixOperator(np.eye(3, 9)), limited_angle(3, 2, 40)])
+def test_what_is_no_image_is_refused_before_any_draft(operator):
+    with pytest.raises(InputError, match="at least 8 × 8"):
+        load("ct").reconstruct(operator, torch.ones(operator.range.shape), 0.1)
+
+
+def test_blank_data_has_a_blank_draft():
+    A = wrap(limited_angle(192, 2))
+    assert not load("ct").reconstruct(A, torch.zeros(A.range_shape)).image.any()

@@ -25,10 +25,9 @@ _ROUNDING = 1e-3  # of the gain; ASTRA's rays drift by up to half of that
 def uncoupled_parts(A: LinearMap, split: bool = True) -> tuple[list[scipy.sparse.csr_array], float]:
     """Orthonormal rows that span what A reaches, and the gain of what couples the parts."""
     reached = A.reached.numpy()
-    split = (
-        split and reached.sum() >= _WORTHWHILE and min(len(A.domain_shape), len(A.range_shape)) > 1
-    )
-    orders, coupling = _reorderings(A) if split else ([], 0.0)
+    has_views = len(A.domain_shape) > 1 and len(A.range_shape) > 1
+    worthwhile = split and has_views and reached.sum() >= _WORTHWHILE
+    orders, coupling = _reorderings(A) if worthwhile else ([], 0.0)
     same = scipy.sparse.eye_array(A.range_size, format="csr")
     parts, first = [same], np.arange(A.range_size)
     for order in orders:

@@ -22,9 +22,8 @@ from drip_odl.fitting.result import Result
 from drip_odl.memory import require_memory, samples_per_pass
 from drip_odl.models.drafts import draft_of, leaves_much_open
 from drip_odl.models.learned import Learned
-from drip_odl.models.orientation import move_towards
 from drip_odl.models.precision import network_precision
-from drip_odl.models.problem import Problem
+from drip_odl.models.problem import Problem, takes_images
 from drip_odl.models.request import Request
 
 BYTES_PER_PIXEL = 700  # at the peak of a reconstruction
@@ -168,7 +167,7 @@ class Model(Learned):
 
     def draft(self, given: Measurements, sigma: Tensor) -> Tensor | None:
         """An image to start from, if that helps."""
-        helps = self.knows_drafts and leaves_much_open(given.A)
+        helps = self.knows_drafts and takes_images(given.A) and leaves_much_open(given.A)
         return draft_of(given, sigma, self.rough_image) if helps else None
 
     def rough_image(
@@ -215,8 +214,9 @@ class Model(Learned):
         term = replace(given.term, scale=scale)
         exact = isinstance(preconditioner(A.slice_map or A), Eigenbasis | FourierBasis)
         early = LOOSE_TOLERANCE if self.corrects_early_fits and not exact else request.tolerance
-        move = move_towards(self.lean, A)
-        problem = Problem.of(A, data, sigma * copies**0.5, self.colours, early, term, coarse, move)
+        problem = Problem.of(
+            A, data, sigma * copies**0.5, self.colours, early, term, coarse, self.lean
+        )
         prediction = self._solve(problem, request.in_model_units(problem, copies))
         # All-zero data has no brightness to scale by, and its image is zero.
         blank = problem.per_plane(~data.flatten(1).any(dim=1))

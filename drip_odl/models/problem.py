@@ -13,7 +13,8 @@ from drip_odl.fitting.data_term import SQUARES, DataTerm
 from drip_odl.fitting.discrepancy import alpha_limits
 from drip_odl.fitting.per_sample import norms, or_one, spread
 from drip_odl.linear.linear_map import LinearMap
-from drip_odl.linear.moves import STILL, Move, moved, moved_back
+from drip_odl.linear.moves import Move, moved, moved_back
+from drip_odl.models.orientation import NO_LEAN, Lean, move_towards
 
 MIN_SIDE = 8
 START_SPREAD = 0.7  # τ in the Tikhonov weight (σ/τ)², relative to the image's brightness
@@ -50,9 +51,9 @@ class Problem:
         tolerance: float = TOLERANCE,
         term: DataTerm = SQUARES,
         coarse: Tensor | None = None,
-        move: Move = STILL,
+        lean: Lean = NO_LEAN,
     ) -> Problem:
-        if len(A.domain_shape) < 2 or min(A.domain_shape[-2:]) < MIN_SIDE:
+        if not takes_images(A):
             raise InputError(
                 f"The models need images of at least {MIN_SIDE} × {MIN_SIDE} pixels, but the "
                 f"operator's domain has shape {A.domain_shape}. For vectors, use fit_data."
@@ -68,6 +69,7 @@ class Problem:
         centre = zero if coarse is None else coarse / spread(guess, coarse)
         start = fit(A, data / spread(guess, data), centre, start_alpha, tolerance, first_term)
         brightness = guess * object_level(start).clamp(min=0.1)
+        move = move_towards(lean, A)
         return cls(
             A,
             (data / spread(brightness, data)).float(),
@@ -128,6 +130,10 @@ class Problem:
 
     def in_model_units(self, images: Tensor) -> Tensor:
         return self.planes(images / spread(self.brightness, images)).float()
+
+
+def takes_images(A: LinearMap) -> bool:
+    return len(A.domain_shape) >= 2 and min(A.domain_shape[-2:]) >= MIN_SIDE
 
 
 def object_level(images: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ from drip_odl.images.simulate import augment, measure, with_spots
 from drip_odl.linear.linear_map import LinearMap
 from drip_odl.models.base import Model, Prediction
 from drip_odl.models.learned import Learned
-from drip_odl.models.orientation import after_training, lean_of, move_towards, point_spread
+from drip_odl.models.orientation import after_training, lean_of, point_spread
 from drip_odl.models.precision import network_precision
 from drip_odl.models.problem import Problem
 from drip_odl.training.loss import three_term_loss
@@ -100,10 +100,9 @@ class ImageExamples(Examples):
         assert isinstance(model, Model)
         bfloat16 = {"bfloat16": True, "float32": False}.get(recipe.precision)
         given = batch.A, batch.data, batch.sigma, model.colours, LOOSE_TOLERANCE
-        move = move_towards(model.lean, batch.A)
 
         def predict(network: nn.Module, draft: Tensor | None) -> tuple[Problem, Prediction]:
-            problem = Problem.of(*given, coarse=draft, move=move)
+            problem = Problem.of(*given, coarse=draft, lean=model.lean)
             with network_precision(batch.data.device, bfloat16):
                 return problem, network(problem, progress)
 
