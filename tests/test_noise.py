@@ -2,6 +2,7 @@ import odl
 import pytest
 import torch
 from drip_odl.operators import blur, fan_beam, limited_angle
+from ellipses import picture
 from helpers import scan
 from operator_zoo import ZOO
 
@@ -37,6 +38,24 @@ def test_it_asks_for_sigma_where_the_data_cannot_tell(shape, random):
     for _ in range(20):
         with pytest.raises(InputError, match="Pass sigma"):
             estimate_noise(A, A(torch.randn(shape[1])) + 0.1 * torch.randn(shape[0]))
+
+
+def test_the_air_beside_an_object_steadies_the_estimate():
+    A = wrap(limited_angle(48, 12))
+    small, filling = (torch.tensor(picture(48, zoom=zoom)).float() for zoom in (0.7, 3))
+    errors = [
+        estimate_noise(A, A(image) + 0.02 * torch.randn(300, 1, *A.range_shape)) / 0.02 - 1
+        for image in (small, filling)
+    ]
+    assert errors[0].mean().abs() < 0.015 and errors[0].std() < 0.7 * errors[1].std()
+
+
+def test_air_with_other_noise_than_the_rest_does_not_count():
+    A = wrap(limited_angle(48, 12))
+    clean = A(torch.tensor(picture(48, zoom=0.7)).float())
+    air = (clean == 0) & A.reached.view(A.range_shape)
+    noise = 0.02 * torch.randn(50, 1, *A.range_shape)
+    assert estimate_noise(A, clean + noise.where(~air, 0.3 * noise)).median() > 0.75 * 0.02
 
 
 def test_zeros_in_masked_entries_are_not_taken_for_a_lack_of_noise():

@@ -8,12 +8,16 @@ from torch import Tensor
 
 from drip_odl.errors import InputError
 from drip_odl.fitting.measurements import Measurements
+from drip_odl.fitting.per_sample import spread
 from drip_odl.fitting.spectrum import Spectrum, data_spectra
 
 LEAST_NOISE_LEVEL = 1e-5
 """Relative to the data. Less than this cannot be told from rounding."""
 _NEGLIGIBLE_LEVEL = 1e-3
 _LEAST_DIRECTIONS = 16
+_ENOUGH_DIRECTIONS = 2500  # they give σ to 1.4%
+_NEIGHBOURS = 4  # on each side
+_QUIET = 2.0  # times σ²
 
 
 def estimate_noise(A: Any, b: Any, *, weights: Any = None, mask: Any = None) -> Tensor:
@@ -44,25 +48,43 @@ def _estimate(given: Measurements) -> Tensor:
     # Zeros written into entries that the operator masks are not measurements of the noise.
     blanks = given.term.measured(data == 0).flatten(2)[..., ~A.reached].sum(dim=(1, 2))
     spectra = data_spectra(A, data.flatten(0, 1), None if scale is None else scale.flatten(0, 1))
-    sigma, credible, settled = _read(*next(spectra), blanks)
-    while not settled.all() and (finer := next(spectra, None)):
-        sigma, credible, settled = (
-            old.where(settled, new)
-            for old, new in zip((sigma, credible, settled), _read(*finer, blanks), strict=True)
-        )
+    found = _read(*next(spectra), blanks)
+    while not (settled := found[-1]).all() and (finer := next(spectra, None)):
+        pairs = zip(found, _read(*finer, blanks), strict=True)
+        found = tuple(old.where(settled, new) for old, new in pairs)
+    sigma, directions, credible, _ = found
     negligible = sigma <= _NEGLIGIBLE_LEVEL * given.signal
     if not (credible | negligible).all():
         raise InputError(
             "The noise cannot be estimated: with this operator, an image could explain all of "
             "the data. Pass sigma, the noise's standard deviation per measurement."
         )
+    few = directions < _ENOUGH_DIRECTIONS
+    if scale is None and few.any() and data.shape[-1] >= 2 * _NEIGHBOURS + 2:
+        sigma = _with_air(data, A.reached, sigma, directions).where(few, sigma)
     return sigma.to(given.data).maximum(_least_sigma(given))
 
 
-def _read(
-    signal: Spectrum, white: Spectrum, cutoffs: Tensor, blanks: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    """σ, whether it is noise and not image, and whether lower cutoffs would leave it alone."""
+def _with_air(data: Tensor, reached: Tensor, sigma: Tensor, directions: Tensor) -> Tensor:
+    """σ, pooled with what the rays that pass beside the object show, if the two agree.
+
+    A pair of entries counts if those around it hold only noise. Its own values have no say in that.
+    """
+    width = 2 * _NEIGHBOURS + 2
+    windows = (data / spread(sigma, data)).unfold(-1, width, 1)
+    before, pair, after = windows.split([_NEIGHBOURS, 2, _NEIGHBOURS], dim=-1)
+    quiet = (before.square() + after.square()).mean(-1) / 2 < _QUIET
+    seen = reached.to(data.device).view(data.shape[2:]).unfold(-1, width, 1)
+    quiet &= seen[..., _NEIGHBOURS:-_NEIGHBOURS].all(-1)
+    pairs = quiet.flatten(1).sum(1)
+    ratio = pair.diff()[..., 0].square().where(quiet, 0).flatten(1).sum(1) / (2 * pairs)
+    count = 2 / 3 * pairs  # they overlap
+    agree = ratio.log().abs() < 4 * (2 / directions + 2 / count).sqrt()
+    return sigma * ((directions + count * ratio) / (directions + count)).sqrt().where(agree, 1)
+
+
+def _read(signal: Spectrum, white: Spectrum, cutoffs: Tensor, blanks: Tensor) -> tuple[Tensor, ...]:
+    """σ, the directions behind it, whether it is noise and not image, and whether it is settled."""
 
     def total(spectrum: Spectrum, cutoffs: Tensor, moment: int = 0) -> Tensor:
         rows = spectrum.total(cutoffs, moment).expand(len(signal.energy), -1)
@@ -86,6 +108,7 @@ def _read(
     credible = (usable & (per_strength > 1.5 * (3 * error).exp() * image_alone)).any(dim=1)
     return (
         sigma,
+        effective.gather(1, best[:, None])[:, 0],
         credible,
         credible & (variance[:, -2] <= 1.03 * variance[:, -1]) | (best < len(cutoffs) - 3),
     )
