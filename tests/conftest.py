@@ -1,3 +1,4 @@
+import gc
 import os
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,11 @@ import drip_odl
 def pytest_configure():
     """The workers, which start after this, would otherwise each take every core."""
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    """The garbage collector need not search the libraries' objects again."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -8,8 +8,8 @@ from rich.progress import track
 
 from drip_odl.cli.blur_choice import blur_record, blur_title, kernel_of, trained_blur
 from drip_odl.cli.console import console
+from drip_odl.cli.device import choose_device
 from drip_odl.cli.options import Deblur
-from drip_odl.cli.setting import choose_device
 from drip_odl.errors import InputError
 from drip_odl.files import write_atomically
 from drip_odl.images.photo_file import Photo

@@ -1,9 +1,12 @@
 """Parse the options, run the command, and turn failures into one line."""
 
+import functools
+import gc
 import importlib
 import re
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
 import tyro
@@ -33,6 +36,17 @@ _COMMANDS: dict[str, Any] = {
 _STYLE = (tyro.conf.FlagCreatePairsOff,)
 
 
+@functools.cache
+def _loaded(name: str) -> ModuleType:
+    """Imported only when needed, since torch and ODL take seconds to load."""
+    gc.disable()  # it would search their objects again and again, for a quarter of that time
+    try:
+        return importlib.import_module(f"drip_odl.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main(arguments: Sequence[str] | None = None, command: str | None = None) -> None:
     """`drip-odl`, or with `command`, that one command."""
     if command is None:
@@ -42,15 +56,14 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
     else:
         options = tyro.cli(_COMMANDS[command], args=arguments, config=_STYLE)
     try:
-        # Imported only now, since torch and ODL take seconds to load.
         module = re.sub(r"(?<=.)([A-Z])", r"_\1", type(options).__name__).lower()
         module = "train" if isinstance(options, Train) else module
-        team = importlib.import_module("drip_odl.team")
-        with team.joined(), importlib.import_module("drip_odl.memory").gpu_memory_errors():
-            importlib.import_module("drip_odl.cli.console").console.quiet = not team.leads()
+        team = _loaded("team")
+        with team.joined(), _loaded("memory").gpu_memory_errors():
+            _loaded("cli.console").console.quiet = not team.leads()
             if team.size() > 1 and not isinstance(options, Train | Reconstruct):
                 raise InputError("Only train and reconstruct run under torchrun. Start it plainly.")
-            importlib.import_module(f"drip_odl.cli.{module}").run(options)
+            _loaded(f"cli.{module}").run(options)
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
     except MemoryError:

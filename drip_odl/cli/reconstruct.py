@@ -14,10 +14,10 @@ from rich.progress import MofNCompleteColumn, Progress
 from drip_odl import team
 from drip_odl.cli import volume_file
 from drip_odl.cli.console import console, say
+from drip_odl.cli.device import choose_device
 from drip_odl.cli.inspect import described
 from drip_odl.cli.options import Reconstruct
 from drip_odl.cli.scan_verdict import corrections_made, verdict
-from drip_odl.cli.setting import choose_device
 from drip_odl.cli.stopping import stop_requests
 from drip_odl.errors import InputError, blame
 from drip_odl.files import write_atomically

@@ -9,7 +9,8 @@ import odl
 import torch
 
 from drip_odl.cli.blur_choice import blur_record, blur_title, kernel_of
-from drip_odl.cli.options import Common, Device, Geometry, Train
+from drip_odl.cli.device import choose_device
+from drip_odl.cli.options import Common, Geometry, Train
 from drip_odl.errors import InputError
 from drip_odl.fitting.measurements import Measurements
 from drip_odl.linear.linear_map import LinearMap, wrap
@@ -34,12 +35,6 @@ class Setting:
     title: str
     record: dict[str, Any]  # for files that users pass on, so it holds no folder names
     blurs: bool  # then images are cropped and keep their colours
-
-
-def choose_device(asked: Device) -> str:
-    if asked == "cuda" and not torch.cuda.is_available():
-        raise InputError("CUDA was asked for, but torch finds no GPU. Use --device cpu.")
-    return "cuda" if asked != "cpu" and torch.cuda.is_available() else "cpu"
 
 
 def prepare(

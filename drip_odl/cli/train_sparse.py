@@ -11,9 +11,9 @@ from rich.table import Table
 from rich.text import Text
 
 from drip_odl.cli.console import console, say
+from drip_odl.cli.device import choose_device
 from drip_odl.cli.options import TrainSparse
 from drip_odl.cli.output_folder import REPORT_FILE, claimed, new_folder
-from drip_odl.cli.setting import choose_device
 from drip_odl.errors import InputError, blame, whole_number
 from drip_odl.files import write_atomically
 from drip_odl.linear.linear_map import LinearMap, wrap

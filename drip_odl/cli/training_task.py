@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 
+from drip_odl.cli.device import choose_device
 from drip_odl.cli.options import Geometry, Like, Train
-from drip_odl.cli.setting import Setting, choose_device, prepare
+from drip_odl.cli.setting import Setting, prepare
 from drip_odl.errors import InputError, flag
 from drip_odl.images.dataset import load_images
 from drip_odl.models.base import Model

@@ -189,7 +189,8 @@ def wrap(operator: odl.Operator | LinearMap, projector: Projector | None = None)
     `projector` is for large 2D ray transforms. With "folded", views that mirror each other share
     their matrix. "fourier" uses the Fourier slice theorem, which is only near ASTRA's values.
     """
-    check_choice("projector", projector, Projector | None)
+    if projector is not None:
+        check_choice("projector", projector, Projector)
     if isinstance(operator, LinearMap):
         if projector in (None, operator.projector):
             return operator
