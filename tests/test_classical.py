@@ -31,7 +31,7 @@ def tv_from_odls_own_parts(operator, data, weight):
         operator.domain.zero(),
     )
     stacked = odl.BroadcastOperator(operator, gradient)
-    odl.solvers.pdhg(image, positive, penalty, stacked, 2000, tau=0.02, sigma=0.3)
+    odl.solvers.pdhg(image, positive, penalty, stacked, 300, tau=0.01, sigma=1.0)
     return image.data
 
 

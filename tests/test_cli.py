@@ -164,7 +164,7 @@ def test_another_run_is_never_overwritten():
     assert Path("out/report.json").read_text() == "mine"
 
 
-def test_an_interrupted_run_resumes(quick_baselines):
+def test_an_interrupted_run_resumes():
     """`test_team.py` kills one."""
     code = (
         "import drip_odl.cli.train as t, drip_odl.cli.main as m; t.CHECKPOINT_SECONDS = 0; m.main()"
@@ -176,6 +176,8 @@ def test_an_interrupted_run_resumes(quick_baselines):
         "10000",
         "--model",
         "hyper-resnet",
+        "--test-images",
+        "0",
         "--out",
         "out",
     ]
