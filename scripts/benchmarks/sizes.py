@@ -102,7 +102,7 @@ def _case_rows(
     fastest, ours = min(theirs, key=theirs.__getitem__), best_seconds(lambda: A.T(A(truth)))
     yield speed_up(f"{case}: A then Aᵀ, {fastest}", ours, theirs[fastest], 2 if has_matrix else 1)
     named = min(("ODL", "deepinv"), key=theirs.__getitem__)  # the GPU's target is against these
-    if device == "cuda":
+    if device == "cuda" and not (has_matrix and named == fastest):
         yield speed_up(f"{case}: A then Aᵀ, {named}", ours, theirs[named], 2)
     if device == "cuda" and has_matrix:
         traced = LinearMap(A.operator, cuda_product(A.operator), "astra")
@@ -128,7 +128,7 @@ def _case_rows(
         fits = {name: timed(partial(solve, others[name]))[0] * steps / some for name in names}
     best = min(fits, key=fits.__getitem__)
     yield speed_up(f"{case}: data fit, {best}", fitting, fits[best], 2)
-    if device == "cuda" and named in fits:
+    if device == "cuda" and named in fits and named != best:
         yield speed_up(f"{case}: data fit, {named}", fitting, fits[named], 2)
     if odl_target:
         yield speed_up(
