@@ -3,7 +3,8 @@ import itertools
 import pytest
 import torch
 from drip_odl.operators import limited_angle
-from helpers import distance, scan
+from helpers import arbitrary_model, distance, scan
+from torch.nn import functional
 
 from drip_odl import fit_data, wrap
 from drip_odl.images.dataset import ImageSets
@@ -32,7 +33,8 @@ def two_validations(monkeypatch):
 
 def trainer(name, **recipe):
     torch.manual_seed(0)
-    model = MODELS[name](**({"iterations": 12} if name == "la-net" else {}))
+    smaller = {"la-net": {"iterations": 12}, "guided": {"rounds": 2}, "lpd": {"rounds": 2}}
+    model = MODELS[name](**smaller.get(name, {}))
     return Trainer(model, OneOperator(A, IMAGES), Recipe(**recipe))
 
 
@@ -175,3 +177,17 @@ def test_the_loss_has_its_three_terms():
     expected += 0.1 * (image - problem.start).square().sum()
     found = three_term_loss(problem, Prediction(image, shooting), truth, 2, 0.1)
     assert float(found.exp()) == pytest.approx(float(expected) / 24**2, rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["guided", "lpd"])
+def test_earlier_rounds_have_a_fading_loss_unless_the_model_is_fine_tuned(name):
+    examples, model = OneOperator(A, IMAGES), arbitrary_model(name, rounds=3)
+    batch, recipe = examples.batch(torch.arange(1), torch.full((1,), 0.02)), Recipe()
+    passes = []
+    model.register_forward_hook(lambda _, given, found: passes.append((given[0], found.earlier)))
+    new = examples.loss(model, batch, recipe, 0.6)
+    model.trained["steps"] = 100
+    tuned = examples.loss(model, batch, recipe, 0.6)
+    problem, earlier = passes[0]
+    errors = [functional.mse_loss(image, problem.in_model_units(batch.truth)) for image in earlier]
+    assert (new - tuned).item() == pytest.approx(0.2 * (errors[0] * errors[1]).log().item(), 1e-3)

@@ -1,6 +1,7 @@
 """What all models share: units, checks and the result."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -37,6 +38,7 @@ class Prediction:
     shooting_residual: Tensor | None = None
     alpha: Tensor | None = None
     energy: Tensor | None = None
+    earlier: Sequence[Tensor] = ()  # the images of the rounds before the last
 
 
 class Model(Learned):

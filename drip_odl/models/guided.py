@@ -39,15 +39,19 @@ class Guided(DripModel):
 
     def guide(self, problem: Problem) -> Tensor:
         """z₀, then the log of a weight per pixel for each difference filter."""
+        return torch.cat(self._rounds(problem)[:2], dim=1)
+
+    def _rounds(self, problem: Problem) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """Those two, and the image after each data fit."""
         noise = self.noise_input(problem)
-        image, hint = problem.start, torch.zeros_like(problem.start)
+        images, hint = [problem.start], torch.zeros_like(problem.start)
         memory: list[Tensor] = []
         for network, alpha in zip(self.networks, self.round_alphas, strict=True):
-            prior, _, memory = network(image, hint, noise, memory)
-            image = problem.fit(prior, alpha(problem))
-            hint = (image - prior) / STEP
-        origin, log_weights, _ = self.last_network(image, hint, noise, memory)
-        return torch.cat([origin, log_weights], dim=1)
+            prior, _, memory = network(images[-1], hint, noise, memory)
+            images.append(problem.fit(prior, alpha(problem)))
+            hint = (images[-1] - prior) / STEP
+        origin, log_weights, _ = self.last_network(images[-1], hint, noise, memory)
+        return origin, log_weights, images[1:]
 
     def potentials(self, problem: Problem, guide: Tensor) -> list[list[Potential]]:
         """Weighted total variation, and a penalty on negative values."""
@@ -64,5 +68,5 @@ class Guided(DripModel):
         if progress >= _CONVEX_FROM:
             return super().forward(problem, progress)
         # The minimiser for φ = 0.
-        origin = self.guide(problem)[:, : self.colours]
-        return Prediction(problem.fit(origin, self.alpha(problem) / 2))
+        origin, _, earlier = self._rounds(problem)
+        return Prediction(problem.fit(origin, self.alpha(problem) / 2), earlier=earlier)

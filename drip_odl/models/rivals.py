@@ -71,9 +71,11 @@ class LearnedPrimalDual(Model):
         unit = A.gain * (data_noise / 2).exp()
         dual = torch.zeros_like(data).expand(-1, _DUAL_FEATURES, -1, -1)
         memory: list[Tensor] = []
+        images = []
         for primal_network, dual_network in zip(self.primal, self.dual, strict=True):
             misfit = problem.misfit(image).reshape(data.shape) / unit
             dual = dual + dual_network(stack_features(misfit, data, data_noise, dual))
             hint = problem.planes(A.T((misfit + dual[:, :1]).reshape(problem.data.shape))) / A.gain
             image, _, memory = primal_network(image, hint, noise, memory)
-        return Prediction(image)
+            images.append(image)
+        return Prediction(image, earlier=images[:-1])

@@ -22,7 +22,7 @@ from drip_odl.models.learned import Learned
 from drip_odl.models.orientation import after_training, lean_of, point_spread
 from drip_odl.models.precision import network_precision
 from drip_odl.models.problem import Problem
-from drip_odl.training.loss import three_term_loss
+from drip_odl.training.loss import round_loss, three_term_loss
 from drip_odl.training.recipe import Recipe
 from drip_odl.training.symmetry import HALF_TURNS, Group, symmetry_of
 
@@ -116,9 +116,12 @@ class ImageExamples(Examples):
             least, most = team.greatest(-float(model.noise_range[0]), float(model.noise_range[1]))
             model.noise_range = model.noise_range.new_tensor([-least, most])
         truth = problem.in_model_units(batch.truth)
-        return three_term_loss(
+        loss = three_term_loss(
             problem, prediction, truth, recipe.residual_weight, recipe.similarity_weight
         )
+        if "steps" in model.trained:  # its rounds have shared out their work already
+            return loss
+        return loss + round_loss(problem, prediction, truth, progress)
 
     def scores(
         self, model: Learned, noise_percent: tuple[float, float], device: torch.device
