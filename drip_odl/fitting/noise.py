@@ -25,7 +25,8 @@ def estimate_noise(A: Any, b: Any, *, weights: Any = None, mask: Any = None) -> 
 
     Along an eigenvector of AAᵀ with eigenvalue λ, the data's variance is σ² plus λ times the
     image's. Averaging it with weights exp(−λ/cutoff) overestimates σ² if the cutoff is high and is
-    noisy if it is low, so the cutoff with the least upper confidence bound is taken.
+    noisy if it is low, so the cutoff with the least upper confidence bound is taken. Where few
+    directions stand behind that, the rays beside the object count too.
     """
     return _estimate(Measurements.of(A, b, weights, mask))
 
