@@ -49,12 +49,8 @@ def test_the_command_writes_an_image_a_report_and_a_figure(stack, capsys, tmp_pa
 
 def test_an_interruption_keeps_the_finished_slices(stack, monkeypatch):
     monkeypatch.setattr("drip_odl.tomography.stack.samples_per_pass", lambda pixels, device: 2)
-    stack += [
-        "--layout",
-        "views,slices,bins",
-        "--beam-hardening",
-        "off",
-    ]  # both take seconds
+    # Searching for either would add seconds to each run.
+    stack += ["--layout", "views,slices,bins", "--beam-hardening", "off"]
     main([*stack, "--out", "whole.npy"])
     write = volume_file.write_slices
 

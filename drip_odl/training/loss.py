@@ -30,7 +30,7 @@ def three_term_loss(
         residual = residual + mean_square(prediction.shooting_residual)
     similarity = mean_square(prediction.image - problem.start)
     total = mean_square(error) + residual_weight * residual + similarity_weight * similarity
-    return (total + _FLOOR).log().mean()
+    return _mean_log(total)
 
 
 def round_loss(
@@ -38,8 +38,12 @@ def round_loss(
 ) -> Tensor | float:
     """A target of their own teaches the early networks sooner. It fades, to leave them free."""
     errors = (_mean_square(problem, image - truth) for image in prediction.earlier)
-    return _ROUND_WEIGHT * (1 - progress) * sum((each + _FLOOR).log().mean() for each in errors)
+    return _ROUND_WEIGHT * (1 - progress) * sum(map(_mean_log, errors))
 
 
 def _mean_square(problem: Problem, values: Tensor) -> Tensor:
     return values.square().reshape(len(problem.data), -1).mean(1)
+
+
+def _mean_log(errors: Tensor) -> Tensor:
+    return (errors + _FLOOR).log().mean()
