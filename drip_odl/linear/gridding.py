@@ -99,7 +99,7 @@ def _parallel(
         samples = torch.view_as_real(slices * _complex(factor(data)).conj()) * signs(data)
         return spectrum.transpose(_pairwise(sampling.transpose, samples.flatten(1, 2)))
 
-    return Product(forward, transpose)
+    return Product(forward, transpose, recordable=True)
 
 
 def _half_spectrum(shape: tuple[int, int], sides: list[int]) -> Product:
@@ -135,7 +135,7 @@ def _half_spectrum(shape: tuple[int, int], sides: list[int]) -> Product:
         images = unwrapped(torch.fft.irfft(half, columns, norm="forward"), 2, left, shape[1])
         return (images * taper(images)).flatten(1)
 
-    return Product(forward, transpose)
+    return Product(forward, transpose, recordable=True)
 
 
 def _complex(pairs: Tensor) -> Tensor:
