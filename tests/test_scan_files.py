@@ -5,9 +5,11 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import odl
 import pytest
 import scipy.io
 import tifffile
+import torch
 from ellipses import noisy, sinogram
 
 from drip_odl import InputError, read_scan
@@ -274,6 +276,38 @@ def test_flats_turn_with_the_projections(frames):
     for layout in ("views,bins,slices", None):
         options = {"arc_deg": 180, "flats": "flat.npy", "layout": layout}
         assert_read("scan.npy", truth.transpose(1, 0, 2), ANGLES, **options)
+
+
+@pytest.mark.parametrize(
+    "kind", [np.array, torch.tensor, np.ndarray.tolist, lambda v: odl.rn(v.shape).element(v.copy())]
+)
+def test_arrays_in_place_of_files(kind):
+    counts, flats, darks = map(kind, (COUNTS, FLAT, DARK))
+    assert_read(counts, angles=list(ANGLES), flats=flats, darks=darks)
+    np.save("scan.npy", COUNTS)
+    assert_read("scan.npy", angles=ANGLES, flats=flats, darks=darks)
+
+
+def test_a_masked_entry_is_not_read():
+    values = np.ma.masked_equal(np.where(np.eye(20, 32), -1, TRUTH[3]), -1)
+    found = line_integrals(read_scan(values, arc_deg=180), slice(None))[0]
+    np.testing.assert_array_equal(np.isnan(found), values.mask)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"angles": ANGLES, "arc_deg": 180}, "not both"),
+        ({"angles": ANGLES[1:]}, "19 angles for 20 views"),
+        ({"angles": np.ones((4, 5))}, "one column"),
+        ({"angles": ["left", "right"]}, "not numbers"),
+        ({"arc_deg": 180, "flats": [[1, 2], [3]]}, "array of numbers"),
+        ({"arc_deg": 180, "flats": np.ones(31)}, "same detector"),
+    ],
+)
+def test_faulty_arrays(options, message):
+    with pytest.raises(InputError, match=message):
+        read_scan(TRUTH[3], **options)
 
 
 def test_a_transposed_stack_that_hardly_changes_is_refused():

@@ -51,8 +51,8 @@ def verdict(report: dict[str, Any]) -> str:
         if report["corrections"].get("wide_object", {}).get("diameter"):
             return (
                 "The image does NOT fit the scan: the views contradict each other. Check the "
-                "angles. If they are right, too much of the object lies outside the detector's "
-                "view for this arc and number of views."
+                "angles and --layout. If they are right, too much of the object lies outside the "
+                "detector's view for this arc and number of views."
             )
         return (
             "The image does NOT fit the scan, and none can: in this geometry the views contradict "

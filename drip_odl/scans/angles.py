@@ -1,7 +1,9 @@
 """A scan's angles in degrees, from its file or from options."""
 
 import math
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,19 +17,27 @@ _RADIANS_AT_MOST = 2.02 * math.pi
 _SLACK_DEG = 1e-3
 
 
-def read_angles(path: Path) -> np.ndarray:
-    if not path.is_file():
+def read_angles(source: Any) -> np.ndarray:
+    """From a file's path or from numbers."""
+    if not isinstance(source, str | PathLike):
+        with blame("The angles are not numbers", "Give a path, or one number per view."):
+            return _one_column(np.atleast_2d(np.asarray(source, float)), "The array of angles")
+    if not (path := Path(source)).is_file():
         raise InputError(f"{path} does not exist. Give --angles a file with one angle per view.")
-    if path.suffix.lower() == ".npy":
-        with blame(f"{path} cannot be read", "Save the angles with numpy.save."):
-            table = np.atleast_2d(np.load(path, allow_pickle=False)).astype(float)
-    else:
-        table = read_table(path, "angles")
+    if path.suffix.lower() != ".npy":
+        return _one_column(read_table(path, "angles"), str(path))
+    with blame(f"{path} cannot be read", "Save the angles with numpy.save."):
+        return _one_column(
+            np.atleast_2d(np.load(path, allow_pickle=False)).astype(float), str(path)
+        )
+
+
+def _one_column(table: np.ndarray, name: str) -> np.ndarray:
     if table.shape[1:] == (2,) and len(table) > 1 and (np.diff(table[:, 0]) == 1).all():
         table = table[:, 1:]  # numbered rows
     if sum(length > 1 for length in table.shape) > 1:
         raise InputError(
-            f"{path} is a table of shape {table.shape}. Give --angles one column of numbers, "
+            f"{name} is a table of shape {table.shape}. Give --angles one column of numbers, "
             "with points for decimals."
         )
     return table.ravel()

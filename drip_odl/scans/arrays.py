@@ -1,4 +1,4 @@
-"""Files that hold only numbers: .npy, CSV, and TIFF files and folders."""
+"""Only numbers: arrays in memory, .npy, CSV, and TIFF files and folders."""
 
 import logging
 import re
@@ -13,6 +13,7 @@ import tifffile
 
 from drip_odl.errors import InputError, blame
 from drip_odl.files import files_in
+from drip_odl.linear.linear_map import as_tensor
 from drip_odl.scans.frames import Frames, Stored
 from drip_odl.tables import read_table
 
@@ -41,6 +42,15 @@ def read_arrays(path: Path) -> Stored:
         f"{path} is of no known format. Give a Helsinki .mat, HDF5, NeXus, TIFF, .npy or CSV "
         "file, or a folder of TIFF files."
     )
+
+
+def in_memory(values: Any, name: str) -> Stored:
+    """Masked entries count as NaN."""
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.ma.filled(values.astype("float32"), np.nan)
+    elif not isinstance(values, np.ndarray):  # a memory map is not copied
+        values = as_tensor(values).numpy(force=True)
+    return Stored("array", Frames.of(name, lambda: nullcontext(values)), fixed_layout=False)
 
 
 def without_labels(table: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -1,8 +1,10 @@
-"""`read_scan`: a file and the user's options as one scan."""
+"""`read_scan`: a file or an array, and the user's options, as one scan."""
 
 import math
+from collections.abc import Container
 from dataclasses import replace
 from functools import cache
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ import numpy as np
 
 from drip_odl.errors import InputError, blame, check_choices, flag
 from drip_odl.scans.angles import angles_deg, in_one_turn, kept_views, read_angles
-from drip_odl.scans.arrays import read_arrays
+from drip_odl.scans.arrays import in_memory, read_arrays
 from drip_odl.scans.frames import Frames, Stored
 from drip_odl.scans.geometry import LENGTHS, ScanGeometry
 from drip_odl.scans.hdf5 import open_file, read_exchange
@@ -32,34 +34,46 @@ from drip_odl.scans.scan import Scan
 MOST_BINS, MOST_VIEWS = 16_384, 50_000
 _FEWEST_BINS = 8
 _HDF5 = (".h5", ".hdf5", ".hdf", ".nxs", ".nx", ".nx5", ".nexus")
+_EXTRAS = ("angles", "flats", "darks")
 _POSITIVE = ("bin_size", "source_distance", "field_of_view", "keep_arc_deg")
 
 
-def read_scan(path: Path | str, **options: Any) -> Scan:
-    """A measured scan. The options are those of `drip-odl inspect`, such as `arc_deg=180`."""
-    path, given = Path(path), ScanOptions(**options)
-    _check(given)
-    stored = _read(path, given.entry)
-    if given.angles is not None:
-        stored = replace(stored, angles=read_angles(Path(given.angles)), angle_unit="")
+def read_scan(source: Any, **options: Any) -> Scan:
+    """A measured scan. The options are those of `drip-odl inspect`, such as `arc_deg=180`.
+
+    The scan, `angles`, `flats` and `darks` are each a path or an array.
+    """
+    extras = {name: options[name] for name in _EXTRAS if options.get(name) is not None}
+    arrays = [name for name in extras if not isinstance(extras[name], str | PathLike)]
+    given = ScanOptions(**{name: options[name] for name in options if name not in arrays})
+    _check(given, extras)
+    stored = _read(source, "the array", given.entry)
+    name = Path(source).resolve().name if isinstance(source, str | PathLike) else "the array"
+    if "angles" in extras:
+        stored = replace(stored, angles=read_angles(extras["angles"]), angle_unit="")
+    flats, darks = (
+        _read(extras[role], f"the array of {role}").frames if role in extras else own
+        for role, own in (("flats", stored.flats), ("darks", stored.darks))
+    )
+    stored = replace(stored, flats=flats, darks=darks)
     if given.layout:
         stored = replace(stored, frames=with_given_layout(stored.frames, given.layout))
     if given.layout or stored.fixed_layout:
-        return _scan(path, replace(stored, fixed_layout=True), given)
-    return _in_found_layout(path, stored, given)
+        return _scan(name, replace(stored, fixed_layout=True), given)
+    return _in_found_layout(name, stored, given)
 
 
-def _in_found_layout(path: Path, stored: Stored, given: ScanOptions) -> Scan:
+def _in_found_layout(name: str, stored: Stored, given: ScanOptions) -> Scan:
     """The one in which the object turns, else the one that the shape and the totals suggest."""
 
     @cache  # the likely layout is needed again if the object turns in none
     def read(frames: Frames) -> Scan:
         note = f"The array's axes are read as {', '.join(frames.axes)}."
         notes = stored.notes + (note,) * (frames.axes != stored.frames.axes)
-        return _scan(path, replace(stored, frames=frames, notes=notes), given)
+        return _scan(name, replace(stored, frames=frames, notes=notes), given)
 
     frames, angles = stored.frames, None if stored.angles is None else stored.angles.size
-    likely = [frames] if stored.flats or given.flats else likely_layouts(frames, angles)
+    likely = [frames] if stored.flats else likely_layouts(frames, angles)
     if not given.operator and (scan := where_it_turns(likely, read)):
         return scan
     if len(likely) > 1:
@@ -71,7 +85,7 @@ def _in_found_layout(path: Path, stored: Stored, given: ScanOptions) -> Scan:
     return read(likely[0])
 
 
-def _scan(path: Path, stored: Stored, given: ScanOptions) -> Scan:
+def _scan(name: str, stored: Stored, given: ScanOptions) -> Scan:
     frames, views, bins = stored.frames, *map(stored.frames.length, ("views", "bins"))
     if not (_FEWEST_BINS <= bins <= MOST_BINS and 2 <= views <= MOST_VIEWS):
         raise InputError(
@@ -87,9 +101,12 @@ def _scan(path: Path, stored: Stored, given: ScanOptions) -> Scan:
         frames = replace(frames, chosen=kept if frames.chosen is None else frames.chosen[kept])
         angles = angles[kept] + 360 * (angles[kept] < angles[kept[0]])
     geometry = _geometry(stored, given, angles)
-    flats, darks = (_field_frames(stored, given, role) for role in ("flats", "darks"))
+    flats, darks = (
+        field and like_projections(field, stored.frames, role)
+        for role, field in (("flats", stored.flats), ("darks", stored.darks))
+    )
     scan = Scan(
-        path.resolve().name,
+        name,
         stored.format,
         frames,
         None if given.counts or given.line_integrals else flats,
@@ -113,7 +130,7 @@ def _scan(path: Path, stored: Stored, given: ScanOptions) -> Scan:
     return without_views(scan, lost) if lost.any() else scan
 
 
-def _check(given: ScanOptions) -> None:
+def _check(given: ScanOptions, extras: Container[str]) -> None:
     check_choices(given)
     for name in (*_POSITIVE, "detector_distance"):
         value = getattr(given, name)
@@ -131,12 +148,14 @@ def _check(given: ScanOptions) -> None:
     clashes = [("arc_deg", "angles"), ("counts", "line_integrals"), ("counts", "flats")]
     clashes += [("line_integrals", "flats"), *(("operator", name) for name in geometric)]
     for pair in clashes:
-        if all(getattr(given, name) for name in pair):
+        if all(name in extras or getattr(given, name) for name in pair):
             raise InputError(f"Give {flag(pair[0])} or {flag(pair[1])}, not both.")
 
 
-def _read(path: Path, entry: str | None) -> Stored:
-    if not path.exists():
+def _read(source: Any, array_name: str, entry: str | None = None) -> Stored:
+    if not isinstance(source, str | PathLike):
+        return in_memory(source, array_name)
+    if not (path := Path(source)).exists():
         raise InputError(f"{path} does not exist. Check the path.")
     if path.suffix.lower() == ".mat":
         return read_helsinki(path)
@@ -170,9 +189,3 @@ def _geometry(stored: Stored, given: ScanOptions, angles: np.ndarray) -> ScanGeo
             "--source-distance in the unit of --bin-size, or a smaller --field-of-view."
         )
     return geometry
-
-
-def _field_frames(stored: Stored, given: ScanOptions, role: str) -> Frames | None:
-    path = getattr(given, role)
-    frames = getattr(stored, role) if path is None else _read(Path(path), None).frames
-    return frames and like_projections(frames, stored.frames, role)

@@ -5,6 +5,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from drip_odl.errors import InputError
 from drip_odl.linear.cuda_rays import require_astra_cuda
 from drip_odl.models.base import Model
@@ -50,7 +52,7 @@ def report_of(work: Plan, model_name: str) -> dict[str, Any]:
 
 
 def reconstruct_scan(
-    scan: Scan | Path | str,
+    scan: Scan | Path | str | ArrayLike,
     model: Model | Path | str = "ct",
     *,
     size: int | None = None,
