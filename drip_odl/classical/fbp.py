@@ -39,17 +39,21 @@ def fbp(A: Any, b: Any, filter_type: str = "Hann", frequency_scaling: float = 1.
         raise InputError(
             "FBP needs an operator with exactly one ray transform. Use tv or fit_data."
         )
-    parts = factors(given.A.operator)
+    return given.result(fbp_image(given.A, given.data, filter_type, frequency_scaling))
+
+
+def fbp_image(A: LinearMap, data: Tensor, filter_type: str = "Hann", scaling: float = 1) -> Tensor:
+    """The image alone. The checks and the residual take three more projections."""
+    parts = factors(A.operator)
     position = [is_ray_transform(part) for part in parts].index(True)
     ray = parts[position]
-    sinograms = _undo(parts[:position], given.data)
-    filtered = _filter(ray, sinograms, filter_type, frequency_scaling)
+    filtered = _filter(ray, _undo(parts[:position], data), filter_type, scaling)
     weights = view_weights(ray.geometry.angles) * (
         ray.geometry.det_partition.cell_sides[0] / ray.domain.cell_sides.prod()
     )
-    projection = given.A if len(parts) == 1 else wrap(ray)
+    projection = A if len(parts) == 1 else wrap(ray)
     images = projection.T(filtered * torch.from_numpy(weights)[:, None].to(filtered))
-    return given.result(_undo(parts[position + 1 :], images))
+    return _undo(parts[position + 1 :], images)
 
 
 def view_weights(angles: np.ndarray) -> np.ndarray:

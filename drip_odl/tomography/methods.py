@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from drip_odl.classical.fbp import fbp
+from drip_odl.classical.fbp import fbp_image
 from drip_odl.classical.tv import tv
 from drip_odl.fitting.data_fit import LOOSE_TOLERANCE, fit, measured_part
 from drip_odl.fitting.discrepancy import largest_fitting_alpha
 from drip_odl.fitting.per_sample import norms, or_one
-from drip_odl.linear.linear_map import LinearMap
+from drip_odl.linear.linear_map import LinearMap, wrap
 from drip_odl.models.problem import START_SPREAD, object_level
 from drip_odl.scans.geometry import Sinograms
 from drip_odl.scans.wide_objects import continued
@@ -70,7 +70,8 @@ def within_bound(
     return image.index_put(changed, fitted[sound]), difference.index_put(changed, left[sound])
 
 
-def filtered(pyramid: Pyramid, values: np.ndarray) -> Tensor:
+def filtered(pyramid: Pyramid, values: np.ndarray, to_compare: bool = False) -> Tensor:
+    """If it is only `to_compare` with another image, a large one need not trace its rays."""
     level, finer = pyramid.output, 1
     if not isinstance(level, OwnLevel):
         scan, wide = Sinograms(level.geometry, values), pyramid.wide
@@ -79,8 +80,9 @@ def filtered(pyramid: Pyramid, values: np.ndarray) -> Tensor:
         # It also blurs by two pixels, so large ones are means of pixels the size of a bin.
         finer = int(np.clip(round(level.pixel_size / scan.geometry.pitch), 1, _MOST_SUBPIXELS))
         level, values = replace(level, geometry=scan.geometry, side=finer * level.side), scan.values
-    image = fbp(level.exact, as_data(level.data(values), pyramid.device)).image
-    return functional.avg_pool2d(image, finer)
+    A = level.exact
+    A = wrap(A, "fourier") if to_compare and A.traces_rays else A
+    return functional.avg_pool2d(fbp_image(A, as_data(level.data(values), pyramid.device)), finer)
 
 
 def by_tv(A: LinearMap, data: Tensor, sigma: Tensor, weight: float | None) -> Tensor:

@@ -87,7 +87,10 @@ class Stack:
             return result
         measured, fbp = self._cropped(methods.measured(level.fast, image, sigma)), None
         if has_fbp(level.exact):
-            fbp = self._cropped(image if job.method == "fbp" else methods.filtered(pyramid, values))
+            plain = (
+                image if job.method == "fbp" else methods.filtered(pyramid, values, to_compare=True)
+            )
+            fbp = self._cropped(plain)
         split: dict[str, Any] = {"measured_part": measured, "prior_part": result.image - measured}
         return replace(result, **split, fbp=fbp, residual_sinogram=difference[:, 0])
 
