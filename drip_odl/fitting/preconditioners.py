@@ -3,6 +3,7 @@
 All tensors here are (n, *shape), with one α per row.
 """
 
+import functools
 import math
 import weakref
 
@@ -14,6 +15,7 @@ from drip_odl.fitting.mirrors import uncoupled_parts
 from drip_odl.fitting.per_sample import norms, spread
 from drip_odl.linear.linear_map import LinearMap
 from drip_odl.linear.products import converted, white_noise
+from drip_odl.memory import samples_per_pass
 
 MAX_EIGENBASIS_SIZE = 5000
 
@@ -72,8 +74,10 @@ def mean_power(A: LinearMap) -> Tensor:
         return mean_power(other)
     if A not in _powers:
         noise = white_noise(max(1, 16 // math.prod(A.domain_shape[:-2])), A.range_size).float()
-        spectra = torch.fft.rfft2(A.T(noise.unflatten(1, A.range_shape)), norm="ortho")
-        _powers[A] = spectra.abs().square().flatten(0, -3).mean(0)
+        passes = noise.unflatten(1, A.range_shape).split(samples_per_pass(A.domain_size, "cpu"))
+        spectra = (torch.fft.rfft2(A.T(rows), norm="ortho").flatten(0, -3) for rows in passes)
+        total = functools.reduce(torch.add, (each.abs().square().sum(0) for each in spectra))
+        _powers[A] = total / (len(noise) * math.prod(A.domain_shape[:-2]))
     return _powers[A]
 
 

@@ -85,7 +85,8 @@ def _parallel(
     factor = converted(
         torch.view_as_real(torch.tensor(footprint * np.exp(2j * np.pi * phase) / step))
     )
-    signs = converted(torch.tensor(np.stack([np.ones_like(sign), sign], axis=-1)))
+    # At full size, since a broadcast over the frequencies is not vectorised.
+    signs = converted(torch.tensor(np.stack([np.ones_like(sign), sign], -1)).repeat(1, count, 1))
     spectrum = _half_spectrum(shape, sides)
 
     def forward(images: Tensor) -> Tensor:
@@ -131,7 +132,7 @@ def _half_spectrum(shape: tuple[int, int], sides: list[int]) -> Product:
         half = whole[..., _EDGE:-_EDGE].contiguous()
         half[..., 1 : 1 + _EDGE] += whole[..., :_EDGE].flip(2).conj()
         half[..., -1 - _EDGE : -1] += whole[..., -_EDGE:].flip(2).conj()
-        half[..., 1:-1] /= 2
+        half[..., 1:-1] *= 0.5
         images = unwrapped(torch.fft.irfft(half, columns, norm="forward"), 2, left, shape[1])
         return (images * taper(images)).flatten(1)
 
