@@ -15,12 +15,23 @@ import torch
 from odl.applications import tomo
 from torch import Tensor
 
-from drip_odl.linear.products import Product, chain, converted, matrix_product, scaling
+from drip_odl.linear.products import (
+    Product,
+    chain,
+    converted,
+    either,
+    matrix_product,
+    one_by_one,
+    scaling,
+)
 from drip_odl.linear.ray_geometry import RayGeometry, ray_geometry
 
 _TAPS = 4
 _BETA = 8.996  # of the Kaiser-Bessel window, for 4 taps on a doubled grid (Beatty et al., 2005)
 _EDGE = 2  # columns of the half spectrum that the taps reach beyond either end
+_SINGLY_FROM = (
+    128**2
+)  # pixels; a batch of such images leaves a CPU's cache, and takes twice as long
 _FAN_STEP = 0.7  # in pixels, between the parallel rays that a fan is interpolated from
 
 
@@ -32,7 +43,9 @@ def gridded_product(ray: tomo.RayTransform) -> Product:
         product = _parallel(geometry.shape, angles[:, 0], offsets[:, 0], step, geometry.bins)
     else:
         product = _fan(geometry.shape, angles, offsets)
-    return chain(scaling(geometry.pixel_size), product)
+    product = chain(scaling(geometry.pixel_size), product)
+    singly = one_by_one(product) if math.prod(geometry.shape) >= _SINGLY_FROM else product
+    return either(lambda rows: singly if rows.is_cpu else product, product.recordable)
 
 
 def _lines(geometry: RayGeometry) -> tuple[np.ndarray, np.ndarray]:
