@@ -7,6 +7,7 @@ from helpers import scan
 from operator_zoo import ZOO
 
 from drip_odl import InputError, estimate_noise, wrap
+from drip_odl.fitting import noise as noise_module
 
 
 @pytest.mark.parametrize(
@@ -56,6 +57,25 @@ def test_air_with_other_noise_than_the_rest_does_not_count():
     air = (clean == 0) & A.reached.view(A.range_shape)
     noise = 0.02 * torch.randn(50, 1, *A.range_shape)
     assert estimate_noise(A, clean + noise.where(~air, 0.3 * noise)).median() > 0.75 * 0.02
+
+
+def test_many_rays_beside_the_image_settle_the_estimate_if_the_rest_agree(monkeypatch):
+    A = wrap(limited_angle(24, 40, bins=100))
+    clean, noise = A(torch.tensor(picture(24)).float()), torch.randn(1, *A.range_shape)
+    inside = A.reached.view(A.range_shape)
+    asked, from_spectra = [], noise_module._from_spectra
+
+    def recorded(given, *rest):
+        asked.append(len(given.data))
+        return from_spectra(given, *rest)
+
+    monkeypatch.setattr(noise_module, "_from_spectra", recorded)
+    errors = torch.stack([noise, noise.where(~inside, 3 * noise), noise * inside])
+    found = estimate_noise(A, clean + errors)
+    assert asked == [2]
+    assert found[0] == pytest.approx(1, rel=0.04)
+    assert found[1] > 1.1 and found[2] == pytest.approx(1, rel=0.15)
+    assert float(estimate_noise(A, clean + errors[1])) == pytest.approx(float(found[1]))
 
 
 def test_zeros_in_masked_entries_are_not_taken_for_a_lack_of_noise():

@@ -14,6 +14,7 @@ from drip_odl.fitting.preconditioners import FourierBasis, preconditioner
 from drip_odl.linear.linear_map import LinearMap
 from drip_odl.linear.products import white_noise
 
+MANY_UNREACHED = 1500  # entries; they give σ to 1.8%
 _LANCZOS_STEPS = (25, 50, 100, 200, 400, 600)
 
 
@@ -63,9 +64,11 @@ class _Lanczos:
 class _WhiteNoise:
     """For each row of `scale`, on the entries that were measured."""
 
-    def __init__(self, scale: Tensor) -> None:
-        size = scale[0].numel()
-        probes = white_noise(max(2, min(8, 2**17 // size)), size).sign().to(scale.device)
+    def __init__(self, A: LinearMap, scale: Tensor) -> None:
+        size = A.range_size
+        # Random signs count the entries that A never reaches exactly.
+        count = 1 if (~A.reached).sum() >= MANY_UNREACHED else max(2, min(8, 2**17 // size))
+        probes = white_noise(count, size).sign().to(scale.device)
         self._rows = [_Lanczos(probes.unflatten(1, row.shape) * (row > 0), row) for row in scale]
         self._known: dict[int, Spectrum] = {}
         self._lock = threading.Lock()  # all callers with one operator share the steps
@@ -100,11 +103,11 @@ def data_spectra(
         return
     if scale is None:
         if A not in _white:
-            _white[A] = _WhiteNoise(torch.ones(1, *A.range_shape, device=rows.device))
+            _white[A] = _WhiteNoise(A, torch.ones(1, *A.range_shape, device=rows.device))
         noise = _white[A]
     else:
         scale = (scale / spread(or_one(scale.flatten(1).amax(1)), scale)).float()
-        noise = _WhiteNoise(scale[:1] if (scale == scale[:1]).all() else scale)
+        noise = _WhiteNoise(A, scale[:1] if (scale == scale[:1]).all() else scale)
     signal = _Lanczos(rows, 1.0 if scale is None else scale)
     for steps in _LANCZOS_STEPS:
         found = noise.spectrum(A, steps)
