@@ -9,6 +9,7 @@ from ellipses import picture
 from helpers import dense, distance
 
 from drip_odl import InputError, load, wrap
+from drip_odl.linear import rays
 from drip_odl.models import drafts
 
 
@@ -35,6 +36,20 @@ def test_a_halved_map_measures_large_pixels(operator):
     x, (rows, columns) = torch.rand(A.halved.domain_shape), A.domain_shape[-2:]
     assert distance(A.halved(x), A(np.kron(x, np.ones((2, 2)))[..., :rows, :columns])) < 1e-6
     assert distance(dense(A.halved.T), dense(A.halved).T) < 1e-9
+
+
+@pytest.mark.parametrize("build", [limited_angle, fan_beam])
+def test_a_large_halved_ray_transform_sees_the_same_object(build, monkeypatch):
+    monkeypatch.setattr(rays, "_MANY_ENTRIES", 1)
+    A = wrap(3 * build((65, 80), 9, 100, pixel_size=0.3, axis_bin=48.0))
+
+    def blob(rows, columns, pixel):
+        down, across = (pixel * (torch.arange(n) + 0.5) for n in (rows, columns))
+        return (-((down[:, None] - 25) ** 2 + (across - 50) ** 2) / 150).exp()
+
+    assert A.halved.projector == "fourier"
+    assert distance(A.halved(blob(33, 40, 2)), A(blob(65, 80, 1))) < 0.01
+    assert distance(A.halved.halved(blob(17, 20, 4)), A(blob(65, 80, 1))) < 0.03
 
 
 def wedge(size, views):

@@ -38,6 +38,16 @@ def test_a_fit_without_the_matrix_is_exact(build, share, stand_in, monkeypatch):
     assert distance(estimate_noise(A, b), sigma) < 0.15
 
 
+def test_the_fbp_beside_a_large_image_traces_no_rays(monkeypatch):
+    values = noisy(sinogram(np.arange(90) * 2, 128))
+    options = {"arc_deg": 180, "beam_hardening": "off"}
+    expected = reconstruct_scan(values, method="fbp", **options).image
+    monkeypatch.setattr(rays, "MATRIX_BUDGET_BYTES", 0)
+    monkeypatch.setattr(rays, "_MANY_ENTRIES", 1)
+    monkeypatch.setattr("astra.OpTomo.BP", None)
+    assert distance(reconstruct_scan(values, **options).fbp, expected) < 0.03
+
+
 @pytest.mark.parametrize(
     ("operator", "kept"),
     [

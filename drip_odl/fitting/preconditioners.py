@@ -123,7 +123,7 @@ def factorise(A: LinearMap) -> None:
 
 
 def _affords_eigenvectors(A: LinearMap, by_parts: bool) -> bool:
-    measurements = int((A.stand_in or A).reached.sum())
+    measurements = int(A.reached.sum())
     if by_parts and MAX_EIGENBASIS_SIZE < measurements <= 2 * MAX_EIGENBASIS_SIZE:
         # They take the memory of a whole that is this large.
         return math.hypot(*(part.shape[0] for part in uncoupled_parts(A)[0])) <= MAX_EIGENBASIS_SIZE

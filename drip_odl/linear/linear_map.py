@@ -14,7 +14,13 @@ from drip_odl.errors import InputError, blame, check_choice
 from drip_odl.linear.batched import BatchedOperator, LinearFunction, batch_space
 from drip_odl.linear.products import Product, along_axis, chain, either, selection, white_noise
 from drip_odl.linear.ray_geometry import RayGeometry, ray_geometry
-from drip_odl.linear.rays import beyond_budget, folding_within_budget, is_large, is_ray_transform
+from drip_odl.linear.rays import (
+    beyond_budget,
+    folding_within_budget,
+    is_large,
+    is_ray_transform,
+    with_half_the_pixels,
+)
 from drip_odl.linear.spaces import is_complex, real_shape
 from drip_odl.linear.translate import Projector, factors, translate
 
@@ -132,6 +138,11 @@ class LinearMap:
     @functools.cached_property
     def halved(self) -> LinearMap:
         """Nearly the same data, from images whose pixels each stand for 2 × 2 of this map's."""
+        *outer, ray = factors(self.operator)
+        large = (self._large_rays or self.projector != "astra") and not self._transposed
+        if large and is_ray_transform(ray) and len(self.domain_shape) == 2:
+            parts = [*outer, with_half_the_pixels(ray)]
+            return wrap(functools.reduce(odl.OperatorComp, parts), "fourier")
         *planes, rows, columns = self.domain_shape
         shape = (*planes, (rows + 1) // 2, (columns + 1) // 2)
         grid = np.arange(math.prod(shape)).reshape(shape).repeat(2, -2).repeat(2, -1)
@@ -171,6 +182,8 @@ class LinearMap:
     @functools.cached_property
     def reached(self) -> Tensor:
         """Per flat entry of the data: false if it is masked, or its ray misses the image."""
+        if self.stand_in and self.stand_in.projector == "folded":  # which spares the matrix
+            return self.stand_in.reached
         return self._product.forward(white_noise(2, self.domain_size)).any(dim=0)
 
     def __reduce__(self) -> tuple[Any, ...]:

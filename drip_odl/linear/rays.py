@@ -11,6 +11,7 @@ from typing import Any
 
 import astra
 import numpy as np
+import odl
 import torch
 from odl.applications import tomo
 from torch import Tensor
@@ -46,6 +47,14 @@ def beyond_budget(geometry: RayGeometry) -> bool:
 def folding_within_budget(geometry: RayGeometry) -> Folding | None:
     folding = fold(geometry)
     return None if folding is None or beyond_budget(folding.kept) else folding
+
+
+def with_half_the_pixels(ray: tomo.RayTransform) -> tomo.RayTransform:
+    """Along each axis. An odd side grows by one of the small pixels."""
+    space, shape = ray.domain, (np.array(ray.domain.shape) + 1) // 2
+    far = space.min_pt + 2 * space.cell_sides * shape
+    coarse = odl.uniform_discr(space.min_pt, far, shape, dtype=space.dtype)
+    return tomo.RayTransform(coarse, ray.geometry, impl="astra_cpu", proj_space=ray.range)
 
 
 def folded_product(ray: tomo.RayTransform) -> Product:
