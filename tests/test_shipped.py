@@ -35,6 +35,13 @@ def test_ct_undoes_a_missing_wedge_equally_in_either_direction():
     assert errors[1] == pytest.approx(errors[0], rel=0.02)
 
 
+def test_ct_heaps_no_rim_where_the_detector_ends():
+    axis = torch.linspace(-1, 1, 64)
+    truth = (torch.hypot(axis, 1.2 * axis[:, None]) < 0.9).float()
+    A = wrap(limited_angle(64, 24, bins=34))
+    assert load("ct").reconstruct(A, A(truth), 0.3).image.max() < 1.3
+
+
 def test_the_ct_presets_finer_grids_measure_the_same_object():
     for scanner in [each for each in presets.PRESETS["ct"].scanners() if each.fine][::3]:
         truth, data = scanner.scan(torch.tensor(picture(scanner.side)).float()[None, None])

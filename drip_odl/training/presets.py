@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,17 @@ from drip_odl.operators import fan_beam, limited_angle
 from drip_odl.training.scanners import ManyScanners, Scanner, turned, zoomed
 
 _CT_SCANNERS = 36
+# Pixels per side, the share of them that the detector spans, and the arc.
+_NARROW_DETECTORS = (
+    (96, 0.67, 180),
+    (96, 0.5, 180),
+    (128, 0.67, 180),
+    (80, 0.75, 180),
+    (96, 0.67, 120),
+    (64, 0.6, 180),
+    (80, 0.45, 180),
+    (112, 0.85, 150),
+)
 _CT_SIDE = 192
 _MOST_FINE_VIEWS = 120  # beyond, the finer grid's projection slows a step down
 MOST_RAYS = 3800  # beyond, the exact data fit takes longer than the networks
@@ -50,9 +62,13 @@ def _phantom_sets(
     paint: Callable[[Random, int], np.ndarray], train: int, val: int, side: int
 ) -> list[Tensor]:
     sets = [torch.empty(count, 1, side, side, dtype=torch.float16) for count in (train, val)]
-    for seed, images in enumerate(sets):
-        for index, image in enumerate(images):
-            image[:] = torch.tensor(paint(np.random.default_rng([seed, index]), side))
+
+    def draw(seed: int, index: int) -> None:
+        sets[seed][index] = torch.tensor(paint(np.random.default_rng([seed, index]), side))
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        for seed, images in enumerate(sets):
+            list(pool.map(partial(draw, seed), range(len(images))))
     return sets
 
 
@@ -84,15 +100,26 @@ def _ct_scanners() -> list[Scanner]:
         start_deg = random.choice([0, random.uniform(0, 180)])
         angles = start_deg + np.linspace(0, arc_deg, views, endpoint=False)
         round_view = random.uniform() < 0.25
-        beam: Callable[..., Any] = partial(limited_angle, views=angles)
-        if random.uniform() < 0.35:
-            beam = partial(fan_beam, views=angles, source_distance=size * random.uniform(1.5, 6))
-        A = wrap(beam(size, bins=math.ceil(1.04 * size) if round_view else None))
-        fine = None
-        if 2 * size <= _CT_SIDE and views <= _MOST_FINE_VIEWS:
-            fine = wrap(beam(2 * size, pixel_size=0.5, bins=2 * A.range_shape[-1]))
-        scanners.append(Scanner(A, fine, round_view))
+        bins = math.ceil(1.04 * size) if round_view else None
+        scanners.append(_ct_scanner(random, size, angles, bins, round_view))
+    for index, (size, share, arc_deg) in enumerate(_NARROW_DETECTORS):
+        bins = round(share * size)
+        views = round(log_uniform(random, 24, MOST_RAYS / bins))
+        angles = np.linspace(0, arc_deg, views, endpoint=False)
+        scanners.append(_ct_scanner(random, size, angles, bins, round_view=index % 2 == 0))
     return scanners
+
+
+def _ct_scanner(
+    random: Random, size: int, angles: np.ndarray, bins: int | None, round_view: bool
+) -> Scanner:
+    beam: Callable[..., Any] = partial(limited_angle, views=angles)
+    if random.uniform() < 0.35:
+        beam = partial(fan_beam, views=angles, source_distance=size * random.uniform(1.5, 6))
+    A, fine = wrap(beam(size, bins=bins)), None
+    if 2 * size <= _CT_SIDE and len(angles) <= _MOST_FINE_VIEWS:
+        fine = wrap(beam(2 * size, pixel_size=0.5, bins=2 * A.range_shape[-1]))
+    return Scanner(A, fine, round_view)
 
 
 def _disc_images(data: Path | None, share: float) -> ImageSets:

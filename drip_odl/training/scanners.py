@@ -25,7 +25,7 @@ class Scanner:
     fine: LinearMap | None = None
     """The same with pixels and bins of half the size. Data from it is not in the range of A."""
     round_view: bool = False
-    """Whether the detector misses the image's corners, which are then left empty."""
+    """Whether the image's corners are left empty, as in a scan whose detector misses them."""
 
     def scan(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The truth and its data, from images of `side` pixels."""

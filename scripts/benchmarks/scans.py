@@ -118,6 +118,7 @@ def chest_rows() -> Iterator[Row]:
         ("100², 33 views over 55°", limited_angle(100, 33, 55), 0.05),
         ("72², 9 views", limited_angle(72, 9), 0.1),
         ("120², fan, 40 views over 360°", fan_beam(120, 40), 0.02),
+        ("88², 45 views of 48 bins", limited_angle(88, 45, bins=48), 0.02),
     ):
         A = wrap(operator)
         rows, columns = A.domain_shape
