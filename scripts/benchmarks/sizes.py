@@ -67,10 +67,13 @@ def _reconstructed(
     model = load("ct")
     with peak_gigabytes(truth.device) as peak:
         wrapping, A = timed(lambda: wrap(build()))
-        data, sigma = measure(A, truth, _LEVEL, torch.Generator().manual_seed(0))
+        noise = torch.Generator().manual_seed(0)
+        # The first projection may build the matrix.
+        measuring, (data, sigma) = timed(partial(measure, A, truth, _LEVEL, noise))
         first, result = timed(partial(model.reconstruct, A, data))
         whole = best_seconds(partial(model.reconstruct, A, data), repeats=1, warm=True)
-    found = f"{whole:.3f} s, {max(0, wrapping + first - whole):.1f} s of set-up, {peak():.1f} GB"
+    set_up = max(0, wrapping + measuring + first - whole)
+    found = f"{whole:.3f} s, {set_up:.1f} s of set-up, {peak():.1f} GB"
     return A, data, sigma, whole, found + ("" if result.fits.all() else ", does not fit")
 
 
@@ -97,13 +100,14 @@ def _case_rows(
         name: best_seconds(partial(normal, truth), repeats=1) for name, normal in others.items()
     }
     has_matrix = case.kind != "blur" and not A.traces_rays
-    if has_matrix and A.stand_in:  # its matrix waits for many projections, or one in float64
+    if has_matrix and A.stand_in and device == "cpu":  # it waits for many projections, or float64
         yield Row(f"{case}: building the matrix", f"{timed(partial(A, truth.double()))[0]:.1f} s")
     fastest, ours = min(theirs, key=theirs.__getitem__), best_seconds(lambda: A.T(A(truth)))
-    yield speed_up(f"{case}: A then Aᵀ, {fastest}", ours, theirs[fastest], 2 if has_matrix else 1)
-    named = min(("ODL", "deepinv"), key=theirs.__getitem__)  # the GPU's target is against these
-    if device == "cuda" and not (has_matrix and named == fastest):
-        yield speed_up(f"{case}: A then Aᵀ, {named}", ours, theirs[named], 2)
+    targets = {fastest: 2 if has_matrix else 1}
+    if device == "cuda":
+        targets[min(("ODL", "deepinv"), key=theirs.__getitem__)] = 2
+    for name, target in targets.items():
+        yield speed_up(f"{case}: A then Aᵀ, {name}", ours, theirs[name], target)
     if device == "cuda" and has_matrix:
         traced = LinearMap(A.operator, cuda_product(A.operator), "astra")
         seconds = best_seconds(lambda: traced.T(traced(truth)))
@@ -124,12 +128,12 @@ def _case_rows(
         solve = partial(
             conjugate_gradients, gradient=gradient, alpha=alpha, enough=lambda k, _: k >= some
         )
-        names = {fastest, "ODL" if odl_target else fastest, named if device == "cuda" else fastest}
+        names = {*targets, "ODL" if odl_target else fastest}
         fits = {name: timed(partial(solve, others[name]))[0] * steps / some for name in names}
     best = min(fits, key=fits.__getitem__)
-    yield speed_up(f"{case}: data fit, {best}", fitting, fits[best], 2)
-    if device == "cuda" and named in fits and named != best:
-        yield speed_up(f"{case}: data fit, {named}", fitting, fits[named], 2)
+    for name in fits:
+        if name == best or name in targets:
+            yield speed_up(f"{case}: data fit, {name}", fitting, fits[name], 2)
     if odl_target:
         yield speed_up(
             f"{case}: data fit, {steps} steps of CG on ODL", fitting, fits["ODL"], odl_target
