@@ -29,10 +29,10 @@ def test_a_shipped_model_is_small_and_is_what_its_preset_trains(name):
 def test_ct_undoes_a_missing_wedge_equally_in_either_direction():
     truth = torch.tensor(picture(48)).float()
     errors = []
-    for arc_deg, image in ((80, truth), (-80, truth.flip(0))):
+    for arc_deg, image in ((80, truth), (-80, truth.flip(1))):
         A = wrap(limited_angle(48, np.linspace(0, arc_deg, 16)))
         errors.append(distance(load("ct").reconstruct(A, A(image), 0.05).image, image))
-    assert errors[1] == pytest.approx(errors[0], rel=0.02)
+    assert errors[1] == pytest.approx(errors[0], rel=0.002)
 
 
 def test_ct_heaps_no_rim_where_the_detector_ends():
