@@ -1,7 +1,6 @@
 """CUDA tensors against the CPU's results. Without a GPU, all of it is skipped."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 
 import astra
 import numpy as np
@@ -82,26 +81,6 @@ def test_the_variants_of_the_fit(name, variant):
     b = measured(A)
     b = 100 * b / b[0].norm()
     assert gap(lambda b: fit_data(A, b, alpha=A.gain**2 / 10, **variant), b) < 5e-3
-
-
-@pytest.mark.parametrize("projector", ["astra", "folded", "fourier"])
-def test_replayed_fits_equal_plain_ones_and_take_no_more_memory(projector, monkeypatch):
-    A = wrap(fan_beam(128, 60, 360), projector)
-    b = measured(A).cuda().requires_grad_()
-
-    def fitted(_=None):
-        image = fit_data(A, b, alpha=A.gain**2 * torch.tensor([0.01, 1.0])).image
-        return image.detach(), torch.autograd.grad(image.square().sum(), b)[0]
-
-    replays, replay = [], torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda g: replays.append(replay(g)))
-    reserved = [(fitted(), torch.cuda.memory_reserved())[1] for _ in range(20)]
-    assert replays and reserved[-1] == reserved[9]
-    with ThreadPoolExecutor(3) as pool:
-        found = list(pool.map(fitted, range(6)))
-    monkeypatch.setattr(A, "recordable", False)
-    expected = fitted()
-    assert all(distance(x, y) < 1e-3 for each in found for x, y in zip(each, expected, strict=True))
 
 
 @pytest.mark.parametrize("name", OPERATORS)

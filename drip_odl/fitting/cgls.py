@@ -9,7 +9,6 @@ from drip_odl.fitting.eigenvectors import Eigenbasis
 from drip_odl.fitting.per_sample import norms, or_one, spread
 from drip_odl.fitting.preconditioners import FourierBasis, preconditioner, undivided
 from drip_odl.linear.linear_map import LinearMap
-from drip_odl.replay import State, iterate
 
 TOLERANCE = 5e-4
 MAX_STEPS = 20_000
@@ -49,12 +48,11 @@ def cgls(
     structure = undivided(A)
     if start is None and A.traces_rays and A.stand_in and not data.is_cuda:
         start = cgls(A.stand_in, data, prior, alpha, tolerance, scale)
-    mean_alpha = alpha / mean_weight
 
     def precondition(gradient: Tensor) -> Tensor:
         if isinstance(structure, Eigenbasis | FourierBasis):
-            return gradient - A.T.bare(structure.dual(A.bare(gradient), mean_alpha))
-        return gradient if structure is None else structure(gradient, mean_alpha)
+            return gradient - A.T.bare(structure.dual(A.bare(gradient), alpha / mean_weight))
+        return gradient if structure is None else structure(gradient, alpha / mean_weight)
 
     weigh = DataTerm(scale).scaled
     start = prior if start is None else start.to(prior)
@@ -63,43 +61,31 @@ def cgls(
     unit = spread(or_one(norms(residual) + A.gain * norms(start - prior)), prior)
     residual, centre = residual / spread(unit, residual), prior / unit
     rounding = 4 * torch.finfo(data.dtype).eps * A.norm
-    allowed_error, alpha_each = tolerance * alpha, spread(alpha, prior)
-
-    def examined(active: Tensor, change: Tensor, residual: Tensor) -> State:
-        gradient = A.T.bare(weigh(residual)).addcmul_(alpha_each, change, value=-1)
+    change, direction = (start - prior) / unit, torch.zeros_like(prior)
+    previous, last_gradient = torch.ones_like(alpha), torch.zeros_like(prior)
+    active = torch.ones_like(alpha, dtype=torch.bool)
+    for _ in range(MAX_STEPS):
+        gradient = A.T.bare(weigh(residual)).addcmul_(spread(alpha, change), change, value=-1)
         # The error is at most ‖gradient‖/α, as α is a lower bound on the Hessian.
-        goal = allowed_error * _rough_norm(centre + change)
-        active &= _rough_norm(gradient) > goal.add(_rough_norm(residual), alpha=rounding)
-        return active, change, residual, gradient
-
-    def step(*state: Tensor) -> State:
-        active, change, residual, gradient, direction, last_gradient, previous = state
+        goal = tolerance * alpha * _rough_norm(centre + change)
+        active &= _rough_norm(gradient) > goal + rounding * _rough_norm(residual)
+        if not active.any():
+            return prior + unit * change
         scaled = precondition(gradient)
         current = _dot(gradient, scaled)
         # Polak and Ribière's form, which tolerates a gradient that is only near the true one.
         carry = torch.where(active, (current - _dot(last_gradient, scaled)) / previous, 0)
         direction = scaled.addcmul(spread(carry.clamp(min=0), direction), direction)
+        previous, last_gradient = current, gradient
         projected = weigh(A.bare(direction))
-        curvature = _dot(projected, projected).addcmul_(alpha, _dot(direction, direction))
+        curvature = _dot(projected, projected) + alpha * _dot(direction, direction)
         # From A alone, so that each step descends even if Aᵀ is only near the transpose. Such a
         # gradient ends up promising a slope that is not there.
-        slope = _dot(residual, projected).addcmul_(alpha, _dot(change, direction), value=-1)
+        slope = _dot(residual, projected) - alpha * _dot(change, direction)
         active &= slope > _USEFUL_SLOPE * _dot(gradient, direction)
-        length = torch.where(active, slope / curvature, 0)
-        change.addcmul_(spread(length, change), direction)
-        residual.addcmul_(spread(length, residual), projected, value=-1)
-        return (
-            *examined(active, change, residual),
-            direction,
-            last_gradient.copy_(gradient),
-            current,
-        )
-
-    begun = examined(torch.ones_like(alpha, dtype=torch.bool), (start - prior) / unit, residual)
-    state = *begun, torch.zeros_like(prior), torch.zeros_like(prior), torch.ones_like(alpha)
-    for active, change, *_ in iterate(step, state, MAX_STEPS, A.recordable):
-        if not active.any():
-            return prior + unit * change
+        step = torch.where(active, slope / curvature, 0)
+        change.addcmul_(spread(step, change), direction)
+        residual.addcmul_(spread(step, residual), projected, value=-1)
     raise InputError(
         f"The data fit did not converge in {MAX_STEPS} steps: alpha = {alpha.min():.3g} is too "
         f"small beside ‖A‖² = {A.norm**2:.3g}. Raise alpha or sigma."

@@ -45,7 +45,7 @@ def gridded_product(ray: tomo.RayTransform) -> Product:
         product = _fan(geometry.shape, angles, offsets)
     product = chain(scaling(geometry.pixel_size), product)
     singly = one_by_one(product) if math.prod(geometry.shape) >= _SINGLY_FROM else product
-    return either(lambda rows: singly if rows.is_cpu else product, product.recordable)
+    return either(lambda rows: singly if rows.is_cpu else product)
 
 
 def _lines(geometry: RayGeometry) -> tuple[np.ndarray, np.ndarray]:
@@ -113,7 +113,7 @@ def _parallel(
         samples = torch.view_as_real(slices * _complex(factor(data)).conj()) * signs(data)
         return spectrum.transpose(_pairwise(sampling.transpose, samples.flatten(1, 2)))
 
-    return Product(forward, transpose, recordable=True)
+    return Product(forward, transpose)
 
 
 def _half_spectrum(shape: tuple[int, int], sides: list[int]) -> Product:
@@ -149,7 +149,7 @@ def _half_spectrum(shape: tuple[int, int], sides: list[int]) -> Product:
         images = unwrapped(torch.fft.irfft(half, columns, norm="forward"), 2, left, shape[1])
         return (images * taper(images)).flatten(1)
 
-    return Product(forward, transpose, recordable=True)
+    return Product(forward, transpose)
 
 
 def _complex(pairs: Tensor) -> Tensor:

@@ -54,7 +54,7 @@ class LinearMap:
     ) -> None:
         self.operator, self.projector = operator, projector
         self.slice_map: LinearMap | None = None  # if it applies one map to each slice of a volume
-        self._product, self.recordable = product, product.recordable
+        self._product = product
         self._transposed = transposed
         spaces = (operator.domain, operator.range)
         self._domain, self._range = spaces[::-1] if transposed else spaces
@@ -69,10 +69,7 @@ class LinearMap:
             return x.new_zeros(*leading, *self.range_shape)
         samples = x.reshape(-1, *self.domain_shape)
         with torch.autocast(x.device.type, enabled=False):
-            if x.is_cpu or x.requires_grad:
-                result = LinearFunction.apply(self.batched(samples), samples)
-            else:  # the way through ODL takes longer than a GPU's product
-                result = self.bare(samples)
+            result = LinearFunction.apply(self.batched(samples), samples)
         return result.reshape(*leading, *self.range_shape)
 
     def bare(self, samples: Tensor) -> Tensor:
@@ -148,7 +145,7 @@ class LinearMap:
         grid = np.arange(math.prod(shape)).reshape(shape).repeat(2, -2).repeat(2, -1)
         enlarge = selection(grid[..., :rows, :columns].ravel(), math.prod(shape))
         own, near = self._product, (self.stand_in or self)._product
-        product = either(lambda x: near if x.is_cpu else own, own.recordable)
+        product = either(lambda x: near if x.is_cpu else own)
         spaces = odl.ZeroOperator(odl.rn(shape), odl.rn(self.range_shape))
         return LinearMap(spaces, chain(product, enlarge), self.projector)
 

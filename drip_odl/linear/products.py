@@ -24,11 +24,10 @@ RowMap = Callable[[Tensor], Tensor]
 class Product:
     forward: RowMap
     transpose: RowMap
-    recordable: bool = False  # on a GPU it only runs torch's kernels, so a CUDA graph can hold it
 
     @property
     def T(self) -> Product:
-        return Product(self.transpose, self.forward, self.recordable)
+        return Product(self.transpose, self.forward)
 
 
 def converted(constant: Tensor) -> RowMap:
@@ -77,13 +76,12 @@ def matrix_product(matrix: Any) -> Product:
     """A dense array or a SciPy sparse matrix, which is copied."""
     if scipy.sparse.issparse(matrix):
         forward, transpose = (_torch_csr(m.tocsr(copy=True)) for m in (matrix, matrix.T))
-        return Product(_multiply_by_sparse(forward), _multiply_by_sparse(transpose), True)
+        return Product(_multiply_by_sparse(forward), _multiply_by_sparse(transpose))
     dense = torch.asarray(matrix, device="cpu", copy=True)
     dense_like = converted(dense)
     return Product(
         _multiply_by_dense(dense, dense_like),
         _multiply_by_dense(dense.T, lambda like: dense_like(like).T),
-        recordable=True,
     )
 
 
@@ -101,11 +99,7 @@ def pointwise(factor: Tensor) -> Product:
             lambda rows: from_complex((values := to_complex(rows)) * factor.conj().to(values)),
         )
     factor_like = converted(factor)
-
-    def multiply(rows: Tensor) -> Tensor:
-        return rows * factor_like(rows)
-
-    return Product(multiply, multiply, recordable=True)
+    return Product(lambda rows: rows * factor_like(rows), lambda rows: rows * factor_like(rows))
 
 
 def scaling(factor: float) -> Product:
@@ -116,26 +110,23 @@ def chain(left: Product, right: Product) -> Product:
     return Product(
         lambda rows: left.forward(right.forward(rows)),
         lambda rows: right.transpose(left.transpose(rows)),
-        left.recordable and right.recordable,
     )
 
 
-def either(chosen: Callable[[Tensor], Product], recordable: bool = False) -> Product:
+def either(chosen: Callable[[Tensor], Product]) -> Product:
     """One map, computed in whichever way suits the rows at hand."""
     return Product(
-        lambda rows: chosen(rows).forward(rows),
-        lambda rows: chosen(rows).transpose(rows),
-        recordable,
+        lambda rows: chosen(rows).forward(rows), lambda rows: chosen(rows).transpose(rows)
     )
-
-
-def _through(apply: Callable[[RowMap, Tensor], Tensor], product: Product) -> Product:
-    forward, transpose = (functools.partial(apply, f) for f in (product.forward, product.transpose))
-    return Product(forward, transpose, product.recordable)
 
 
 def one_by_one(product: Product) -> Product:
-    return _through(lambda function, rows: torch.cat(list(map(function, rows.split(1)))), product)
+    def apply(function: RowMap, rows: Tensor) -> Tensor:
+        return torch.cat([function(row) for row in rows.split(1)])
+
+    return Product(
+        functools.partial(apply, product.forward), functools.partial(apply, product.transpose)
+    )
 
 
 def along_axis(product: Product, before: int, after: int) -> Product:
@@ -145,7 +136,11 @@ def along_axis(product: Product, before: int, after: int) -> Product:
         lines = rows.reshape(len(rows) * before, -1, after).mT.flatten(0, 1)
         return function(lines).unflatten(0, (-1, after)).mT.reshape(len(rows), -1)
 
-    return product if before == after == 1 else _through(apply, product)
+    if before == after == 1:
+        return product
+    return Product(
+        functools.partial(apply, product.forward), functools.partial(apply, product.transpose)
+    )
 
 
 def blocks(
@@ -165,7 +160,6 @@ def blocks(
     return Product(
         functools.partial(apply, [(i, j, p.forward) for i, j, p in entries], heights, widths),
         functools.partial(apply, [(j, i, p.transpose) for i, j, p in entries], widths, heights),
-        all(block.recordable for *_, block in entries),
     )
 
 

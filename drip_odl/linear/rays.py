@@ -87,7 +87,7 @@ def _until_it_pays(projector: Product, matrix: Callable[[], Product]) -> Product
         projections += len(rows) if plain else math.inf
         return projector if projections <= _PROJECTIONS_PER_BUILD else matrix()
 
-    return either(chosen, recordable=True)
+    return either(chosen)
 
 
 def _projector_product(geometry: RayGeometry) -> Product:
