@@ -29,9 +29,7 @@ from drip_odl.linear.ray_geometry import RayGeometry, ray_geometry
 _TAPS = 4
 _BETA = 8.996  # of the Kaiser-Bessel window, for 4 taps on a doubled grid (Beatty et al., 2005)
 _EDGE = 2  # columns of the half spectrum that the taps reach beyond either end
-_SINGLY_FROM = (
-    128**2
-)  # pixels; a batch of such images leaves a CPU's cache, and takes twice as long
+_SINGLY_FROM = 128**2  # pixels; on a CPU, a batch of such images takes up to twice as long
 _FAN_STEP = 0.7  # in pixels, between the parallel rays that a fan is interpolated from
 
 
@@ -44,7 +42,9 @@ def gridded_product(ray: tomo.RayTransform) -> Product:
     else:
         product = _fan(geometry.shape, angles, offsets)
     product = chain(scaling(geometry.pixel_size), product)
-    singly = one_by_one(product) if math.prod(geometry.shape) >= _SINGLY_FROM else product
+    if math.prod(geometry.shape) < _SINGLY_FROM:
+        return product
+    singly = one_by_one(product)
     return either(lambda rows: singly if rows.is_cpu else product)
 
 

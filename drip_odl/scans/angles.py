@@ -19,20 +19,17 @@ _SLACK_DEG = 1e-3
 
 def read_angles(source: Any) -> np.ndarray:
     """From a file's path or from numbers."""
+    name: Path | str = "The array of angles"
     if not isinstance(source, str | PathLike):
         with blame("The angles are not numbers", "Give a path, or one number per view."):
-            return _one_column(np.atleast_2d(np.asarray(source, float)), "The array of angles")
-    if not (path := Path(source)).is_file():
-        raise InputError(f"{path} does not exist. Give --angles a file with one angle per view.")
-    if path.suffix.lower() != ".npy":
-        return _one_column(read_table(path, "angles"), str(path))
-    with blame(f"{path} cannot be read", "Save the angles with numpy.save."):
-        return _one_column(
-            np.atleast_2d(np.load(path, allow_pickle=False)).astype(float), str(path)
-        )
-
-
-def _one_column(table: np.ndarray, name: str) -> np.ndarray:
+            table = np.atleast_2d(np.asarray(source, float))
+    elif not (name := Path(source)).is_file():
+        raise InputError(f"{name} does not exist. Give --angles a file with one angle per view.")
+    elif name.suffix.lower() == ".npy":
+        with blame(f"{name} cannot be read", "Save the angles with numpy.save."):
+            table = np.atleast_2d(np.load(name, allow_pickle=False)).astype(float)
+    else:
+        table = read_table(name, "angles")
     if table.shape[1:] == (2,) and len(table) > 1 and (np.diff(table[:, 0]) == 1).all():
         table = table[:, 1:]  # numbered rows
     if sum(length > 1 for length in table.shape) > 1:
