@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 import torch
-from scipy import ndimage, optimize
+from scipy import linalg, ndimage, optimize
 from torch import Tensor
 from torch.nn import functional
 
@@ -20,9 +20,11 @@ _SIDE = 36
 _VIEWS = 48
 _RAYS_PER_PIXEL = 3
 _BLUR = 1.1  # in pixels; under it, any object looks like one made of pixels
+_TAIL = 1e-12  # beyond it, products would be subnormal numbers, which are slow
 _RIDGE = 1e-7
 _FAINT = 0.01  # of the strongest line integral
 _LEAST_LEFT = 1e-3  # of the data; a calibrated scanner leaves about as much
+_QUICK_STEPS = 250
 _WHITE_MARGIN = 2.0  # the noise is an estimate, and few of its directions are left unexplained
 
 
@@ -55,7 +57,7 @@ class Consistency:
         places = torch.arange(coarse.bins).double() * coarse.pitch / self._pixel
         centres = torch.linspace(0, places[-1], math.ceil(places[-1]) + 1)
         blur = (-(((places[:, None] - centres) / _BLUR) ** 2) / 2).exp()
-        self._blur = blur / blur.sum(0)
+        self._blur = blur.where(blur > _TAIL, 0) / blur.sum(0)
         footprints = system_matrix(ray_geometry(coarse.operator(_SIDE, self._pixel))).T.tocsr()
         # The fewer pixels may hold the object, the less of an error can pass for image.
         seen = ndimage.uniform_filter1d(small.values.max(0), _RAYS_PER_PIXEL)
@@ -68,9 +70,9 @@ class Consistency:
         by_view = footprints[inside].reshape(-1, coarse.bins)
         shadows = (by_view @ self._blur.numpy()).reshape(inside.sum(), -1)
         # NumPy sees that the product is symmetric, and computes half of it.
-        self._shadows, gram = torch.from_numpy(shadows), torch.from_numpy(shadows @ shadows.T)
-        gram.diagonal().add_(_RIDGE * gram.sum(1).max())
-        self._factor = torch.linalg.cholesky(gram)
+        self._shadows, self._gram = torch.from_numpy(shadows), shadows @ shadows.T
+        self._gram[np.diag_indices(len(shadows))] += _RIDGE * self._gram.sum(1).max()
+        self._factor = torch.from_numpy(linalg.cholesky(self._gram.T, True, check_finite=False))
 
     def _coarse(self, values: np.ndarray) -> Sinograms:
         scan = Sinograms(self._geometry, values)
@@ -96,20 +98,37 @@ class Consistency:
         excess = (left - _WHITE_MARGIN * expected).clamp(min=0).sqrt()
         return float((excess / (visible * row.norm())).nan_to_num())
 
-    def strain(self, values: np.ndarray, noise: float) -> float:
+    def strain(self, values: np.ndarray, noise: float, low_enough: float) -> float:
         """What no image without negative values explains, in units of what a good scan leaves.
 
         On a short arc, most of an error in the angles can pass for image only by such values.
+        Below `low_enough`, the answer may be too high.
         """
         row, white = self.blurred(values), self._white(values, noise, np.random.default_rng(0))
+        unit, back = white[0].norm().hypot(_LEAST_LEFT * row.norm()), self._shadows @ row.T
+
+        def left_by(image: np.ndarray) -> float:
+            return float((torch.from_numpy(image).double() @ self._shadows - row).norm() / unit)
+
+        if (rough := left_by(_roughly_nonnegative(self._gram, back[:, 0].numpy()))) < low_enough:
+            return rough
         # The same least squares, with as many equations as pixels.
-        target = torch.linalg.solve_triangular(self._factor, self._shadows @ row.T, upper=False)
-        image, _ = optimize.nnls(self._factor.T, target[:, 0], maxiter=30 * _SIDE**2)
-        left = (torch.from_numpy(image) @ self._shadows - row).norm()
-        return float(left / white[0].norm().hypot(_LEAST_LEFT * row.norm()))
+        target = torch.linalg.solve_triangular(self._factor, back, upper=False)
+        return left_by(optimize.nnls(self._factor.T, target[:, 0], maxiter=30 * _SIDE**2)[0])
 
     def _white(self, values: np.ndarray, noise: float, random: np.random.Generator) -> Tensor:
         return self.blurred(noise * random.standard_normal((2, *values.shape[1:]), "float32"))
 
     def unexplained(self, rows: Tensor) -> Tensor:
         return rows - torch.cholesky_solve(self._shadows @ rows.T, self._factor).T @ self._shadows
+
+
+def _roughly_nonnegative(gram: np.ndarray, back: np.ndarray) -> np.ndarray:
+    """Projected gradients with momentum towards gram · image = back, in a tenth of NNLS's time."""
+    sums = gram.sum(1)  # no entry is negative, so they bound the curvature
+    scaled, target = (gram / sums[:, None]).astype("float32"), (back / sums).astype("float32")
+    image = ahead = np.zeros_like(target)
+    for step in range(1, _QUICK_STEPS):
+        image, last = np.maximum(ahead - scaled @ ahead + target, 0), image
+        ahead = image + step / (step + 3) * (image - last)
+    return image

@@ -55,13 +55,14 @@ def scan_misfit(scan: Sinograms, noise: float, axis: Axis, wide: bool) -> Misfit
     centred = Consistency(scan.with_axis(axis.bin), wide) if off > 0.1 else given
     used = given.error(scan.values, noise)
     best, arc_agrees = min(used, centred.error(scan.values, noise)), True
-    strain = 0.0 if wide else centred.strain(scan.values, noise)
+    strain = 0.0 if wide else centred.strain(scan.values, noise, _STRAINED)
     if not wide and (best > _TOO_MUCH * _HARMLESS or strain > _STRAINED):
         rivals = list(_on_other_arcs(scan))
         rival = min(each.error(scan.values, noise) for each in rivals)
         best = rival if _TOO_MUCH * rival < best else best
+        far_less = strain / _TOO_MUCH
         arc_agrees = strain <= _STRAINED or all(
-            strain <= _TOO_MUCH * each.strain(scan.values, noise) for each in rivals
+            each.strain(scan.values, noise, far_less) >= far_less for each in rivals
         )
     signal = max(float(root_mean_square(scan.values)[0]), 1e-30)
     drift = _PLAUSIBLE if wide else float(_drift(scan.values)[0]) / signal
