@@ -1,5 +1,8 @@
 """The phantom's clean scan, and its way through `reconstruct_scan`."""
 
+from contextlib import nullcontext
+from unittest import mock
+
 import numpy as np
 from ellipses import picture, sinogram
 from helpers import distance
@@ -14,9 +17,13 @@ HALF_TURN = np.arange(60) * 3.0
 CLEAN = sinogram(HALF_TURN, BINS)
 
 
-def solve(values, arc_deg=180, **options):
+def solve(values, arc_deg=180, split=False, **options):
+    """The measured part takes a sixth of the time, so it is found only for a `split`."""
     np.save("scan.npy", values)
-    return reconstruct_scan("scan.npy", arc_deg=arc_deg, bin_size=2 / values.shape[-1], **options)
+    options |= {"arc_deg": arc_deg, "bin_size": 2 / values.shape[-1]}
+    unsplit = mock.patch("drip_odl.tomography.methods.measured", lambda A, images, sigma: images)
+    with nullcontext() if split else unsplit:
+        return reconstruct_scan("scan.npy", **options)
 
 
 def calibration(values, arc_deg=180, **corrections):

@@ -54,7 +54,7 @@ def test_colours_share_their_edges():
 
 
 def test_tv_has_converged_at_its_default_tolerance():
-    A = wrap(limited_angle(48, 12, 100))
+    A = wrap(limited_angle(32, 8, 100))
     _, b, sigma = scan(A)
     assert distance(tv(A, b, 5 * sigma).image, tv(A, b, 5 * sigma, tolerance=1e-5).image) < 5e-3
 

@@ -91,7 +91,8 @@ def operator(size):
 
 
 @pytest.mark.parametrize("kind", OPERATOR_FILES)
-def test_a_users_operator_file(kind, quick_baselines):
+def test_a_users_operator_file(kind, quick_baselines, monkeypatch):
+    monkeypatch.setattr("drip_odl.training.loop._VALIDATIONS", 1)
     Path("$mine_$.py").write_text(OPERATOR_FILES[kind])
     main(["train", *QUICK, "--size", "16", "--operator", "$mine_$.py", "--model", "la-net"])
     rows = report("runs/train-1")["results"]

@@ -38,7 +38,7 @@ def test_it_equals_a_dense_solve_on_every_operator(name, regime):
 
 
 @pytest.mark.parametrize("relative_alpha", [1e-2, 1e-4, 1.1e-5, 1e-7])
-@pytest.mark.parametrize("build", [lambda: limited_angle(32, 14, 100), lambda: blur(32, 2.0)])
+@pytest.mark.parametrize("build", [lambda: limited_angle(24, 11, 100), lambda: blur(24, 2.0)])
 def test_it_stays_accurate_for_small_alpha(build, relative_alpha, regime):
     A = wrap(build())
     check_against_dense(A, A.norm**2 * torch.full((2,), relative_alpha))

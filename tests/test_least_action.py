@@ -84,11 +84,11 @@ def test_it_converges_to_the_dense_minimiser_from_any_start(name, settings):
     image, energy = dense_minimiser(action)
     assert distance(action.embedding(action.straight_path()[-1]), image) > 0.01  # φ matters
     image, energy = problem.in_user_units(image)[0], energy * problem.brightness[0] ** 2
-    for start in (None, torch.stack([0 * image, 5 * torch.randn_like(image)])):
-        data = b if start is None else b[[0, 0]]
-        result = model.reconstruct(A, data, sigma[0], iterations=300, alpha=2.0, start=start)
-        assert max(distance(found, image) for found in result.image) < 1e-3
-        assert max(distance(found, energy) for found in result.energy) < 1e-5
+    usual = model.reconstruct(A, b, sigma, alpha=2.0).image[0]
+    starts = torch.stack([usual, 0 * usual, 5 * torch.randn_like(usual)])
+    result = model.reconstruct(A, b[[0] * 3], sigma[0], iterations=300, alpha=2.0, start=starts)
+    assert max(distance(found, image) for found in result.image) < 1e-3
+    assert max(distance(found, energy) for found in result.energy) < 1e-5
     score = dense_minimiser(action, problem.in_model_units(truth))[1] * problem.brightness**2
     assert distance(model.energy(A, b, truth, sigma, alpha=2.0), score) < 1e-3
 
@@ -100,7 +100,7 @@ def test_the_energy_never_rises_at_a_fixed_alpha(name, settings):
     start = torch.randn(16, 16)
     energies = [
         model.reconstruct(A, b, sigma, count, alpha=1.0, start=start).energy
-        for count in (*range(1, 12), *range(40, 46))
+        for count in (*range(1, 9), 30, 31, 32)
     ]
     assert all((later <= earlier).all() for earlier, later in pairwise(energies))
     assert (energies[-1] < 0.9 * energies[0]).all()

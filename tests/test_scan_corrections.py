@@ -42,7 +42,7 @@ def test_a_scan_that_was_cut_short_gives_the_image_of_its_other_views():
     values = noisy(sinogram(HALF_TURN[::3], 48))
     values[15:] = 0
     assert distance(solve(values).image, solve(values[:15], 135).image) < 1e-5
-    assert not solve(values, lost_views="keep", size=32).fits.any()
+    assert not solve(values, lost_views="keep", size=32, beam_hardening="off").fits.any()
 
 
 def test_a_faint_slice_may_have_the_errors_of_a_strong_one(random):
@@ -55,7 +55,8 @@ def test_a_faint_slice_may_have_the_errors_of_a_strong_one(random):
     # So rough an error shows in full, and is scaled up as if it were smooth.
     assert result.fits.all() and all(0.8 < misfit / stray.std() < 2.2 for misfit in misfits)
     stack[1] = noisy(0.1 * clean, 0.001)
-    assert solve(stack, layout="slices,views,bins", slices=1).sigma < 0.3 * stray.std()
+    faint = solve(stack, layout="slices,views,bins", slices=1, beam_hardening="off")
+    assert faint.sigma < 0.3 * stray.std()
 
 
 def test_blurred_noise_stays_out_of_the_image(random):

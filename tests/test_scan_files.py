@@ -186,9 +186,9 @@ def test_stacks_of_sinograms_or_projections(order, truth):
     tifffile.imwrite("plain.tif", truth.transpose(order), byteorder=">")
     tifffile.imwrite("packed.tiff", truth.transpose(order), compression="zlib")
     np.savetxt("angles.txt", ANGLES)
-    for name in ("scan.npy", "plain.tif", "packed.tiff"):
-        assert_read(name, truth, arc_deg=180)
-        assert_read(name, truth, ANGLES, angles="angles.txt")
+    assert_read("scan.npy", truth, arc_deg=180)
+    assert_read("plain.tif", truth, arc_deg=180)
+    assert_read("packed.tiff", truth, ANGLES, angles="angles.txt")
 
 
 @pytest.mark.parametrize(

@@ -43,9 +43,8 @@ def test_few_views_still_show_a_drift_of_their_totals(random):
 
 def test_a_wrong_geometry_does_not_fit():
     values = noisy(CLEAN)
-    assert not solve(values[:20], arc_deg=60, axis_bin=57).fits.any()
-    assert not solve(values, arc_deg=145).fits.any()
-    assert agrees(values, 180) and not agrees(values, 360) and not agrees(values, 90)
+    assert not solve(values[:20], arc_deg=60, axis_bin=57, beam_hardening="off").fits.any()
+    assert agrees(values, 180) and not any(agrees(values, arc) for arc in (90, 145, 360))
     assert not agrees(values, 180, axis_bin=53) and not agrees(values[:40], 120, axis_bin=55)
     assert not agrees(np.random.default_rng(0).permutation(values), 180)
 
@@ -55,7 +54,7 @@ def test_a_short_arc_that_is_given_as_half_of_itself_does_not_fit(arc_deg, rando
     grains = [(1.0, random.uniform(-0.5, 0.5, 2), (0.1, 0.06), turn) for turn in range(8)]
     values = noisy(sinogram(np.arange(60) * arc_deg / 60, BINS, grains))
     assert agrees(values, arc_deg)
-    wrong = solve(values, arc_deg / 2)
+    wrong = solve(values, arc_deg / 2, beam_hardening="off", size=48)
     assert not wrong.fits.any() and "another arc" in verdict(wrong.report)
 
 

@@ -45,7 +45,13 @@ def test_each_method_gives_attenuation_centred_on_the_axis(method, most):
     result = solve(noisy(sinogram(HALF_TURN, BINS, shift=6.3)), method=method)
     assert result.report["corrections"]["axis"]["bin"] == pytest.approx(47.5 + 6.3, abs=0.05)
     assert error(result) < most
-    assert distance(result.measured_part + result.prior_part, result.image) < 1e-6
+
+
+def test_the_prior_part_fills_the_missing_wedge_and_leaves_the_data_alone():
+    result = solve(noisy(CLEAN[:30]), 90, split=True, beam_hardening="off")
+    assert distance(result.measured_part, picture(BINS)[None]) > 1.5 * error(result)
+    A = wrap(limited_angle(BINS, 30, 90, pixel_size=2 / BINS, bins=BINS))
+    assert A(result.prior_part).norm() < 0.01 * A(result.image).norm()
 
 
 def test_large_pixels_are_means_of_what_the_detector_resolves():

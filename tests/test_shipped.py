@@ -1,7 +1,9 @@
 """The shipped models, and the presets that train them."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -42,7 +44,11 @@ def test_ct_heaps_no_rim_where_the_detector_ends():
     assert load("ct").reconstruct(A, A(truth), 0.3).image.max() < 1.3
 
 
-def test_the_ct_presets_finer_grids_measure_the_same_object():
-    for scanner in [each for each in presets.PRESETS["ct"].scanners() if each.fine][::3]:
+def test_the_ct_presets_finer_grids_measure_the_same_object(monkeypatch):
+    monkeypatch.setattr(
+        presets, "wrap", lambda ray: SimpleNamespace(ray=ray, range_shape=ray.range.shape)
+    )
+    for each in [each for each in presets.PRESETS["ct"].scanners() if each.fine][::5]:
+        scanner = replace(each, A=wrap(each.A.ray), fine=wrap(each.fine.ray))
         truth, data = scanner.scan(torch.tensor(picture(scanner.side)).float()[None, None])
         assert 5e-4 < distance(data, scanner.A(truth)) < 0.02

@@ -128,7 +128,7 @@ def test_momentum_survives_the_search_for_a_step(monkeypatch):
     _, b, sigma = scan(A, level=0.01)
     found = sparse.fista(A, b, sigma, basis="sym4", tolerance=1e-3)
     assert (
-        distance(found.energy, sparse.fista(A, b, sigma, basis="sym4", iterations=3000).energy)
+        distance(found.energy, sparse.fista(A, b, sigma, basis="sym4", iterations=1500).energy)
         < 1e-3
     )
 

@@ -24,6 +24,11 @@ from drip_odl.training.recipe import Recipe
 
 A = wrap(limited_angle(24, 6))
 IMAGES = ImageSets(*(phantoms(n, (24, 24), seed) for seed, n in enumerate((30, 4, 8))), "")
+THIN = {"widths": (16, 32), "blocks": (1, 1)}
+SMALLER = dict.fromkeys(["guided", "lpd"], THIN | {"rounds": 2})
+SMALLER |= {"unet-post": THIN | {"widths": (32, 48)}, "unet-prox": THIN | {"blocks": (2, 2)}}
+SMALLER |= {"la-net": {"iterations": 6}, "hyper-resnet": {"iterations": 2}}
+SMALLER |= {"neural-pgd": {"layers": 2, "iterations": 2}, "resnet-prox": {"layers": 2}}
 
 
 @pytest.fixture(autouse=True)
@@ -33,8 +38,7 @@ def two_validations(monkeypatch):
 
 def trainer(name, **recipe):
     torch.manual_seed(0)
-    smaller = {"la-net": {"iterations": 12}, "guided": {"rounds": 2}, "lpd": {"rounds": 2}}
-    model = MODELS[name](**smaller.get(name, {}))
+    model = MODELS[name](**SMALLER.get(name, {}))
     return Trainer(model, OneOperator(A, IMAGES), Recipe(**recipe))
 
 

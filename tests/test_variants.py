@@ -88,7 +88,8 @@ def test_the_one_norm_matches_bounded_bfgs(A, weighted):
     (b, prior, weights), M = problem(A), dense(A).numpy()
     weights = weights**0.25 if weighted else torch.ones_like(b)
     alpha = 0.05 * A.gain
-    result = fit_data(A, b, prior, alpha, weights=weights if weighted else None, distance="l1")
+    options = {"weights": weights if weighted else None, "tolerance": 2e-3}
+    result = fit_data(A, b, prior, alpha, distance="l1", **options)
     assert (result.image == prior).float().mean() > 0.3
     for i, (y, p, w) in enumerate(each_sample(b, prior, weights.sqrt())):
         change, least = lasso(w[:, None] * M, w * (y - M @ p), alpha)
@@ -183,11 +184,15 @@ def test_a_model_fits_as_closely_with_the_one_norm(name, ct):
 @pytest.mark.parametrize("name", ["guided", "la-net"])
 def test_the_reconstruction_has_the_least_energy(name, ct):
     model, (truth, b, sigma) = arbitrary_model(name), scan(ct)
-    result = model.reconstruct(ct, b, sigma, iterations=300)
-    least = model.energy(ct, b, result.image, sigma, alpha=result.alpha)
+    alpha = model.reconstruct(ct, b, sigma).alpha
+    result = model.reconstruct(ct, b, sigma, iterations=200, alpha=alpha)
+    least = model.energy(ct, b, result.image, sigma)
     assert distance(least, result.energy) < 1e-3
-    for other in (truth, 1.02 * result.image, result.image.mT):
-        assert (model.energy(ct, b, other, sigma) > model.energy(ct, b, result.image, sigma)).all()
+    others = torch.cat([truth, 1.02 * result.image, result.image.mT])
+    energies = model.energy(
+        ct, b.repeat(3, 1, 1, 1), others, sigma.repeat(3), alpha=alpha.repeat(3)
+    )
+    assert (energies > least.repeat(3)).all()
 
 
 @pytest.mark.parametrize(
