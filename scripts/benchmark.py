@@ -10,7 +10,7 @@ import tyro
 Part = Literal[
     "projection", "sizes", "training", "reconstruction", "large-reconstruction", "large", "help",
     "default-run", "claims", "photo", "discs", "tooth", "chest", "scan-commands", "sparse",
-    "wide-objects",
+    "wide-objects", "real-noise",
 ]  # fmt: skip
 
 
@@ -24,8 +24,8 @@ def main(
 
     Args:
         parts: What to measure; docs/performance.md and docs/results.md say what each is. sizes
-            needs the benchmark extra, and adds its peers to training. claims, discs, tooth, chest
-            and scan-commands need the data in DRIP_ODL_DATA.
+            needs the benchmark extra, and adds its peers to training. claims, discs, tooth, chest,
+            real-noise and scan-commands need the data in DRIP_ODL_DATA.
         model: Models for reconstruction, claims and photo. Default: one trained for 30 seconds.
         device: For sizes and training.
         plot: A picture for sizes to draw.
@@ -35,6 +35,7 @@ def main(
         commands,
         large,
         projection,
+        real_noise,
         reconstruction,
         scans,
         sizes,
@@ -61,6 +62,7 @@ def main(
         "scan-commands": scans.command_rows,
         "sparse": sparse.rows,
         "wide-objects": wide_objects.rows,
+        "real-noise": real_noise.rows,
     }
     sys.exit(0 if all([report(row) for part in parts for row in measurements[part]()]) else 1)  # noqa: C419
 

@@ -3,10 +3,11 @@ import math
 import pytest
 import torch
 from drip_odl.operators import blur, fan_beam, limited_angle
+from ellipses import picture
 from helpers import DRIP_MODELS, arbitrary_model, dense, distance, scan
 from operator_zoo import ZOO
 
-from drip_odl import InputError, wrap
+from drip_odl import InputError, load, wrap
 from drip_odl.models.catalogue import MODELS
 from drip_odl.models.problem import Problem
 
@@ -48,6 +49,16 @@ def test_data_that_no_image_explains_is_reported(name, A):
     result = model.reconstruct(A, b, sigma)
     assert result.fits.tolist() == [True, False]
     assert result.alpha[1] == model.alpha(Problem.of(A, b, sigma))[1]  # no noise is let in
+
+
+def test_errors_that_the_estimate_misses_are_not_magnified_into_the_image():
+    A, truth = wrap(limited_angle(64, 20, 90)), torch.tensor(picture(64)).float()
+    clean = A(truth)
+    steady = clean + 0.001 * clean.std() * torch.randn(4, 1, *clean.shape)
+    drifting = steady * (1 + 0.01 * torch.randn(4, 1, 20, 1))
+    result = load("ct").reconstruct(A, torch.cat([steady[:1], drifting]))
+    assert result.fits[0] and not result.fits.all()
+    assert max(distance(image[0], truth) for image in result.image) < 0.07
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -6,10 +6,13 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from drip_odl.fitting.per_sample import norms
 from drip_odl.linear.linear_map import LinearMap
 
 _LEAST_ALPHA, _MOST_ALPHA = 1e-7, 1e4  # times ‖A‖²
 _FIRST_STRIDE = 0.7  # in log α; each further stride is twice the last
+_SMALL_CHANGE = 0.05
+_WELL_SEEN = 0.5  # of what the operator sees of white noise
 
 Solve = Callable[[Tensor, Tensor], Sequence[Tensor]]
 """From samples and their α to residual over allowed residual, then the solution's tensors."""
@@ -17,6 +20,12 @@ Solve = Callable[[Tensor, Tensor], Sequence[Tensor]]
 
 def alpha_limits(A: LinearMap) -> tuple[float, float]:
     return _LEAST_ALPHA * A.norm**2, _MOST_ALPHA * A.norm**2
+
+
+def magnifies_errors(A: LinearMap, image: Tensor, change: Tensor, in_data: Tensor) -> Tensor:
+    """Per sample: whether a `change` of `image` is large, though the data hardly shows it."""
+    size = norms(change)
+    return (size > _SMALL_CHANGE * norms(image)) & (norms(in_data) < _WELL_SEEN * A.gain * size)
 
 
 def largest_fitting_alpha(solve: Solve, alpha: Tensor, least: float) -> tuple[Tensor, list[Tensor]]:

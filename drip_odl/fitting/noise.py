@@ -9,16 +9,17 @@ from torch import Tensor
 from drip_odl.errors import InputError
 from drip_odl.fitting.measurements import Measurements
 from drip_odl.fitting.per_sample import spread
-from drip_odl.fitting.spectrum import MANY_UNREACHED, Spectrum, data_spectra
+from drip_odl.fitting.spectrum import Spectrum, data_spectra
+from drip_odl.fitting.uneven_noise import roughness, with_strong_entries
 
 LEAST_NOISE_LEVEL = 1e-5
 """Relative to the data. Less than this cannot be told from rounding."""
 _NEGLIGIBLE_LEVEL = 1e-3
 _LEAST_DIRECTIONS = 16
 _ENOUGH_DIRECTIONS = 2500  # they give σ to 1.4%
-_AGREEMENT = 0.04
+_MANY_UNREACHED = 1500  # entries; they give σ to 1.8%
+_SMOOTHEST = 0.9  # times their σ; if the data is smoother, they hold something else
 _LONG_ROW = 32
-_MEDIAN_DIFFERENCE = 0.6745 * 70**0.5  # of the fourth order, for σ = 1
 _NEIGHBOURS = 4  # on each side
 _QUIET = 2.0  # times σ²
 
@@ -48,45 +49,31 @@ def _least_sigma(given: Measurements) -> Tensor:
 @torch.no_grad()
 def _estimate(given: Measurements) -> Tensor:
     data = given.term.scaled(given.data).double()
-    outside = _of_unreached(data, given.A.reached)
-    if data.shape[-1] < _LONG_ROW or outside.isnan().all():
-        sigma = _from_spectra(given, data, outside)
-    else:
-        # Fourth differences leave noise and a few edges, and a median drops the edges.
-        overall = data.diff(4).flatten(1).abs().median(1).values / _MEDIAN_DIFFERENCE
-        sigma = (outside * overall).sqrt()
-        if (rest := ~_agree(outside, overall)).any():
-            sigma[rest] = _from_spectra(given.select(rest), data[rest], outside[rest])
-    return sigma.to(given.data).maximum(_least_sigma(given))
+    if data.shape[-1] < _LONG_ROW:
+        return _from_spectra(given, data).to(given.data).maximum(_least_sigma(given))
+    sigma = _of_unreached(data, given.A.reached)
+    if (rest := ~(_SMOOTHEST * sigma < roughness(data))).any():
+        sigma[rest] = _from_spectra(given.select(rest), data[rest])
+    return with_strong_entries(given, sigma.to(given.data).maximum(_least_sigma(given)))
 
 
 def _of_unreached(data: Tensor, reached: Tensor) -> Tensor:
-    """σ of the entries that no image reaches, or NaN if they are few.
-
-    Where an estimate from all entries agrees with it, hundreds of projections are spared.
-    """
+    """σ of the entries that no image reaches, or NaN if they are few. It takes no projection."""
     entries = data.flatten(2)[..., ~reached].flatten(1)
     count = entries.count_nonzero(dim=1)
-    return (entries.square().sum(1) / count).sqrt().where(count >= MANY_UNREACHED, math.nan)
+    return (entries.square().sum(1) / count).sqrt().where(count >= _MANY_UNREACHED, math.nan)
 
 
-def _agree(outside: Tensor, overall: Tensor) -> Tensor:
-    return (overall / outside).log().abs() < _AGREEMENT
-
-
-def _from_spectra(given: Measurements, data: Tensor, outside: Tensor) -> Tensor:
+def _from_spectra(given: Measurements, data: Tensor) -> Tensor:
     A, reached, scale = given.A.stand_in or given.A, given.A.reached, given.term.scale
     # Zeros written into entries that the operator masks are not measurements of the noise.
     blanks = given.term.measured(data == 0).flatten(2)[..., ~reached].sum(dim=(1, 2))
     spectra = data_spectra(A, data.flatten(0, 1), None if scale is None else scale.flatten(0, 1))
     found = _read(*next(spectra), blanks)
-    while True:
-        sigma, directions, credible, settled = found
-        settled = settled | credible & _agree(outside, sigma)
-        if settled.all() or not (finer := next(spectra, None)):
-            break
+    while not (settled := found[-1]).all() and (finer := next(spectra, None)):
         pairs = zip(found, _read(*finer, blanks), strict=True)
         found = tuple(old.where(settled, new) for old, new in pairs)
+    sigma, directions, credible, _ = found
     negligible = sigma <= _NEGLIGIBLE_LEVEL * given.signal
     if not (credible | negligible).all():
         raise InputError(
@@ -96,7 +83,7 @@ def _from_spectra(given: Measurements, data: Tensor, outside: Tensor) -> Tensor:
     few = directions < _ENOUGH_DIRECTIONS
     if scale is None and few.any() and data.shape[-1] >= 2 * _NEIGHBOURS + 2:
         sigma = _with_air(data, reached, sigma, directions).where(few, sigma)
-    return sigma.where(~_agree(outside, sigma), (outside * sigma).sqrt())
+    return sigma
 
 
 def _with_air(data: Tensor, reached: Tensor, sigma: Tensor, directions: Tensor) -> Tensor:

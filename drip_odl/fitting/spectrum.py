@@ -14,7 +14,6 @@ from drip_odl.fitting.preconditioners import FourierBasis, preconditioner
 from drip_odl.linear.linear_map import LinearMap
 from drip_odl.linear.products import white_noise
 
-MANY_UNREACHED = 1500  # entries; they give σ to 1.8%
 _LANCZOS_STEPS = (25, 50, 100, 200, 400, 600)
 
 
@@ -67,8 +66,7 @@ class _WhiteNoise:
     def __init__(self, A: LinearMap, scale: Tensor) -> None:
         size = A.range_size
         # Random signs count the entries that A never reaches exactly.
-        count = 1 if (~A.reached).sum() >= MANY_UNREACHED else max(2, min(8, 2**17 // size))
-        probes = white_noise(count, size).sign().to(scale.device)
+        probes = white_noise(max(2, min(8, 2**17 // size)), size).sign().to(scale.device)
         self._rows = [_Lanczos(probes.unflatten(1, row.shape) * (row > 0), row) for row in scale]
         self._known: dict[int, Spectrum] = {}
         self._lock = threading.Lock()  # all callers with one operator share the steps

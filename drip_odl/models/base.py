@@ -116,6 +116,7 @@ class Model(Learned):
         alpha = None if alpha is None else given.per_sample(alpha, "alpha")
         start = None if start is None else given.images(start, "The start")
         bound = None if max_residual is None else given.per_sample(max_residual, "max_residual")
+        estimated = sigma is None and bound is None
         if huber is None:
             sigma = noise_of(given, sigma)
         else:
@@ -127,7 +128,7 @@ class Model(Learned):
         constrained = bound is not None
         bound = given.allowed_residual(sigma) if bound is None else bound
         request = Request(bound, constrained, iterations, distance, alpha, start, split=True)
-        request = replace(request, coarse=self.draft(given, sigma))
+        request = replace(request, coarse=self.draft(given, sigma), estimated=estimated)
         image, measured, alpha, energy = self.run(given, sigma, request)
         return given.result(
             image,
@@ -159,8 +160,10 @@ class Model(Learned):
         α is that of `reconstruct` unless given. Lower is better, among images for the same data.
         """
         given = Measurements.of(A, b, weights, mask)
-        candidate, sigma = given.images(image, "The image"), noise_of(given, sigma)
-        request = Request(given.allowed_residual(sigma), coarse=self.draft(given, sigma))
+        candidate, estimated = given.images(image, "The image"), sigma is None
+        sigma = noise_of(given, sigma)
+        draft = self.draft(given, sigma)
+        request = Request(given.allowed_residual(sigma), coarse=draft, estimated=estimated)
         if alpha is None:
             alpha = self.run(given, sigma, request)[2]
         else:

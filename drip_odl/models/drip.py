@@ -7,13 +7,16 @@ import torch
 from torch import Tensor
 
 from drip_odl.fitting.discrepancy import (
+    Solve,
     alpha_limits,
     alpha_on_bound,
     largest_fitting_alpha,
+    magnifies_errors,
 )
 from drip_odl.fitting.measurements import Measurements
 from drip_odl.fitting.per_sample import norms, or_one
 from drip_odl.fitting.projection import nearest_that_fits
+from drip_odl.linear.linear_map import LinearMap
 from drip_odl.models.base import Model, Prediction
 from drip_odl.models.embedding import Embedding
 from drip_odl.models.layers import LearnedAlpha
@@ -24,6 +27,7 @@ from drip_odl.models.problem import Problem
 from drip_odl.models.request import Request
 
 _SCORING_ITERATIONS = 150
+_FAR_LOWER = 0.5
 
 
 class DripModel(Model):
@@ -97,7 +101,10 @@ class DripModel(Model):
         elif request.constrained:
             alpha, solution = alpha_on_bound(solve, self.alpha(problem), least, most)
         else:
-            alpha, solution = largest_fitting_alpha(solve, self.alpha(problem), least)
+            learned = self.alpha(problem)
+            alpha, solution = largest_fitting_alpha(solve, learned, least)
+            if request.estimated:
+                _undo_magnified_errors(problem.A, solve, learned, alpha, solution)
         prior, image, energy = solution
         if request.distance == "l1":
             # Only the last fit changes: a 1-norm inside the iteration would stall it.
@@ -105,3 +112,20 @@ class DripModel(Model):
             bound = or_one(given.residual(image))
             image = nearest_that_fits(given, prior, bound, "l1", problem.tolerance)[1]
         return Prediction(problem.planes(image), alpha=alpha, energy=energy)
+
+
+def _undo_magnified_errors(
+    A: LinearMap, solve: Solve, learned: Tensor, alpha: Tensor, solution: list[Tensor]
+) -> None:
+    """Back to the `learned` α, in place, where lowering it has only fitted errors of the data.
+
+    An estimate of the noise misses errors that have few directions, such as a drifting beam.
+    """
+    lowered = (alpha < _FAR_LOWER * learned).nonzero()[:, 0]
+    if not len(lowered):
+        return
+    _, *before = solve(lowered, learned[lowered])
+    change = solution[1][lowered] - before[1]
+    spoilt = magnifies_errors(A, before[1], change, A(change))
+    for kept, old in zip((alpha, *solution), (learned[lowered], *before), strict=True):
+        kept[lowered[spoilt]] = old[spoilt]

@@ -23,6 +23,7 @@ class Request:
     start: Tensor | None = None
     candidate: Tensor | None = None  # an image to score in place of solving
     coarse: Tensor | None = None  # a draft, for the networks to refine
+    estimated: bool = False  # whether the bound is from an estimate of the noise
     tolerance: float = TOLERANCE
     split: bool = False  # whether to find the measured part
 

@@ -10,7 +10,7 @@ from torch.nn import functional
 from drip_odl.classical.fbp import fbp_image
 from drip_odl.classical.tv import tv
 from drip_odl.fitting.data_fit import LOOSE_TOLERANCE, fit, measured_part
-from drip_odl.fitting.discrepancy import largest_fitting_alpha
+from drip_odl.fitting.discrepancy import largest_fitting_alpha, magnifies_errors
 from drip_odl.fitting.per_sample import norms, or_one
 from drip_odl.linear.linear_map import LinearMap, wrap
 from drip_odl.models.problem import START_SPREAD, object_level
@@ -22,8 +22,6 @@ from drip_odl.tomography.pyramid import Errors, Pyramid, as_data
 _SHARPENING_ALPHA = 3.0  # times the squared gain, for the fit after a change of grid
 _DETAIL = 0.05  # what a coarser grid lacks, relative to the object's brightness
 _LEAST_ALPHA = 1e-5  # times ‖A‖²
-_SMALL_CHANGE = 0.05
-_WELL_SEEN = 0.5  # of what the rays see of white noise
 _MOST_SUBPIXELS = 4  # per side
 _TV_WEIGHT = 3.0  # times the gain and σ
 
@@ -64,8 +62,7 @@ def within_bound(
 
     most = A.norm**2 * torch.ones_like(bound[beyond])
     fitted, left = largest_fitting_alpha(solve, most, _LEAST_ALPHA * A.norm**2)[1]
-    change, seen = norms(fitted - image[beyond]), norms(left - difference[beyond]) / A.gain
-    sound = (change <= _SMALL_CHANGE * norms(image[beyond])) | (seen >= _WELL_SEEN * change)
+    sound = ~magnifies_errors(A, image[beyond], fitted - image[beyond], left - difference[beyond])
     changed = (beyond[sound],)
     return image.index_put(changed, fitted[sound]), difference.index_put(changed, left[sound])
 
