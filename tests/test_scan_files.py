@@ -1,6 +1,5 @@
 """Every way to store one scan gives the same line integrals and angles, or names the fault."""
 
-import itertools
 from pathlib import Path
 
 import h5py
@@ -10,15 +9,13 @@ import pytest
 import scipy.io
 import tifffile
 import torch
-from ellipses import noisy, sinogram
+from reading import ANGLES, TRUTH, assert_read
 
 from drip_odl import InputError, read_scan
 from drip_odl.cli.main import main
 from drip_odl.scans.intensities import line_integrals
 from drip_odl.tables import read_table
 
-ANGLES = np.arange(20) * 9.0
-TRUTH = np.stack([sinogram(ANGLES, 32, zoom=zoom) for zoom in np.linspace(0.5, 1, 6)])
 FLAT = np.broadcast_to(np.linspace(900, 1100, 32, dtype="float32"), (2, 6, 32))
 DARK = np.full((2, 6, 32), 50, "float32")
 COUNTS = (np.exp(-TRUTH).transpose(1, 0, 2) * (FLAT[0] - 50) + 50).astype("float32")
@@ -30,14 +27,6 @@ FRAME_ANGLES = np.concatenate([[0, 0, 0], ANGLES[:9], [77], ANGLES[9:], [171]])
 @pytest.fixture(autouse=True)
 def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def assert_read(path, truth=TRUTH, angles=ANGLES, /, **options):
-    scan = read_scan(path, **options)
-    np.testing.assert_allclose(scan.geometry.angles_deg, angles, atol=1e-4)
-    np.testing.assert_allclose(line_integrals(scan, slice(None)), truth, atol=1e-4)
-    np.testing.assert_allclose(line_integrals(scan, slice(0, None, 4)), truth[::4], atol=1e-4)
-    return scan
 
 
 def exchange(data=COUNTS, white=FLAT, theta=ANGLES, units="degrees", axes="theta:y:x"):
@@ -179,18 +168,6 @@ def test_tiff_folder_with_flats_and_darks():
         read_scan("scan", arc_deg=180)
 
 
-@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2)])
-@pytest.mark.parametrize("truth", [TRUTH, TRUTH[[3] * 6]], ids=["cone", "rod"])
-def test_stacks_of_sinograms_or_projections(order, truth):
-    np.save("scan.npy", truth.transpose(order))
-    tifffile.imwrite("plain.tif", truth.transpose(order), byteorder=">")
-    tifffile.imwrite("packed.tiff", truth.transpose(order), compression="zlib")
-    np.savetxt("angles.txt", ANGLES)
-    assert_read("scan.npy", truth, arc_deg=180)
-    assert_read("plain.tif", truth, arc_deg=180)
-    assert_read("packed.tiff", truth, ANGLES, angles="angles.txt")
-
-
 @pytest.mark.parametrize(
     "write",
     [
@@ -248,36 +225,6 @@ def test_faults_are_named(values, options, message):
         read_scan("scan.npy", **options)
 
 
-def rod_with_beads():
-    """(views, slices, bins), whose totals hardly differ between views or between slices."""
-    places = np.random.default_rng(0).uniform(-0.45, 0.45, (8, 3)) * (1, 1, 2)
-
-    def parts(height):
-        radii = np.sqrt((0.04 - (height - places[:, 2]) ** 2).clip(1e-6))
-        beads = [(1.0, place[:2], (r, r), 0) for place, r in zip(places, radii, strict=True)]
-        return [(1.0, (0, 0), (0.75, 0.75), 0), *beads]
-
-    return np.stack([sinogram(ANGLES, 32, parts(z)) for z in np.linspace(-1, 1, 32)], 1)
-
-
-@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
-def test_a_stacks_axes_may_be_in_any_order(order):
-    truth = rod_with_beads()
-    np.save("scan.npy", truth.transpose(order))
-    scan = assert_read("scan.npy", truth.transpose(1, 0, 2), ANGLES, arc_deg=180)
-    assert bool(scan.notes) == (order != (0, 1, 2))
-
-
-@pytest.mark.parametrize("frames", [(), (3,)])
-def test_flats_turn_with_the_projections(frames):
-    truth, flat = rod_with_beads(), np.random.default_rng(0).uniform(5e3, 1e4, (32, 32))
-    np.save("scan.npy", (flat * np.exp(-truth)).transpose(0, 2, 1))
-    np.save("flat.npy", np.broadcast_to(flat.T, (*frames, 32, 32)))
-    for layout in ("views,bins,slices", None):
-        options = {"arc_deg": 180, "flats": "flat.npy", "layout": layout}
-        assert_read("scan.npy", truth.transpose(1, 0, 2), ANGLES, **options)
-
-
 @pytest.mark.parametrize(
     "kind", [np.array, torch.tensor, np.ndarray.tolist, lambda v: odl.rn(v.shape).element(v.copy())]
 )
@@ -308,21 +255,6 @@ def test_a_masked_entry_is_not_read():
 def test_faulty_arrays(options, message):
     with pytest.raises(InputError, match=message):
         read_scan(TRUTH[3], **options)
-
-
-def test_a_transposed_stack_that_hardly_changes_is_refused():
-    cone = [sinogram(ANGLES, 64, [(1.0, (0.02, 0), (r, r), 0)]) for r in np.linspace(0.8, 0.2, 24)]
-    np.save("scan.npy", noisy(np.stack(cone, 2), 0.02))
-    np.save("angles.npy", ANGLES)
-    with pytest.raises(InputError, match="If so, give --layout views,bins,slices;"):
-        read_scan("scan.npy", angles="angles.npy")
-
-
-def test_a_slab_is_not_taken_for_sinograms():
-    tilt = np.deg2rad(np.linspace(-60, 60, len(ANGLES)))
-    np.save("scan.npy", 0.2 * rod_with_beads() + 1 / np.cos(tilt)[:, None, None])
-    with pytest.raises(InputError, match="--layout views,slices,bins"):
-        read_scan("scan.npy", arc_deg=126)
 
 
 def test_the_remedies_work():

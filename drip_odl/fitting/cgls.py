@@ -7,7 +7,7 @@ from drip_odl.errors import InputError
 from drip_odl.fitting.data_term import DataTerm
 from drip_odl.fitting.eigenvectors import Eigenbasis
 from drip_odl.fitting.per_sample import norms, or_one, spread
-from drip_odl.fitting.preconditioners import FourierBasis, preconditioner, undivided
+from drip_odl.fitting.preconditioners import FourierBasis, for_weights, preconditioner, undivided
 from drip_odl.linear.linear_map import LinearMap
 
 TOLERANCE = 5e-4
@@ -45,7 +45,7 @@ def cgls(
     if scale is None and (image := _direct(A, data, prior, alpha, tolerance)) is not None:
         return image
     # Here eigenvectors act on images, where a cancellation magnifies any error of theirs.
-    structure = undivided(A)
+    structure = undivided(A) if scale is None else for_weights(A, float(alpha.min()))
     if start is None and A.traces_rays and A.stand_in and not data.is_cuda:
         start = cgls(A.stand_in, data, prior, alpha, tolerance, scale)
 

@@ -18,6 +18,7 @@ from drip_odl.linear.products import converted, white_noise
 from drip_odl.memory import samples_per_pass
 
 MAX_EIGENBASIS_SIZE = 5000
+_SMALL_ALPHA = 1e-6  # times ‖A‖²; below, a convolution takes many thousands of steps
 
 
 class FourierBasis:
@@ -154,3 +155,9 @@ def undivided(A: LinearMap) -> Preconditioner:
         whole = _affords_eigenvectors(A, by_parts=False)
         _undivided[A] = Eigenbasis(A, split=False) if whole else Circulant(A)
     return _undivided[A]
+
+
+def for_weights(A: LinearMap, least_alpha: float) -> Preconditioner:
+    """Eigenvectors of the whole would take seconds to find, and only approximate too."""
+    in_parts = isinstance(structure := preconditioner(A), Eigenbasis) and structure.coupling
+    return Circulant(A) if in_parts and least_alpha > _SMALL_ALPHA * A.norm**2 else undivided(A)
