@@ -41,6 +41,12 @@ def astra_on_the_cpu(monkeypatch):
     monkeypatch.setattr("astra.use_cuda", lambda: False)
 
 
+@pytest.fixture(autouse=True)
+def figures_without_layout(monkeypatch):
+    """It takes half of a figure's time, and no test can see it."""
+    monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
+
+
 @pytest.fixture
 def quick_baselines(monkeypatch):
     """Their search for a weight, and their last digits, take most of a small run."""

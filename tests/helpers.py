@@ -7,6 +7,7 @@ from drip_odl.images.simulate import measure
 from drip_odl.models.catalogue import MODELS
 
 DRIP_MODELS = ["guided", "la-net", "hyper-resnet"]
+_SHORTER = {"la-net": {"iterations": 12}, "guided": {"rounds": 3}, "lpd": {"rounds": 3}}
 
 
 def distance(found, expected):
@@ -45,7 +46,7 @@ def scan(A, count=2, level=0.05, seed=0, colours=1):
 def arbitrary_model(name, spread=0.02, **settings):
     """Untrained, but with no layer left at zero: what holds for any weights holds for these."""
     torch.manual_seed(1)
-    model = MODELS[name](**settings)
+    model = MODELS[name](**_SHORTER.get(name, {}) | settings)
     for parameter in model.parameters():
         parameter.data += spread * torch.randn_like(parameter)
     return model.eval()

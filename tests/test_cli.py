@@ -94,7 +94,7 @@ def operator(size):
 def test_a_users_operator_file(kind, quick_baselines, monkeypatch):
     monkeypatch.setattr("drip_odl.training.loop._VALIDATIONS", 1)
     Path("$mine_$.py").write_text(OPERATOR_FILES[kind])
-    main(["train", *QUICK, "--size", "16", "--operator", "$mine_$.py", "--model", "la-net"])
+    main(["train", *QUICK, "--size", "16", "--operator", "$mine_$.py", "--model", "unet-post"])
     rows = report("runs/train-1")["results"]
     assert rows[0]["method"] == {"a copy of a shipped file": "FBP", "a copy of blur": "Wiener"}.get(
         kind, "Tikhonov"

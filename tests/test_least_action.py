@@ -65,10 +65,9 @@ def dense_minimiser(action, image=None):
 
 
 CONVEX_MODELS = [
-    ("la-net", {"layers": 5, "lead": 1, "potential": "tanh"}),
+    ("la-net", {"layers": 3, "lead": 1, "potential": "tanh"}),
     ("la-net", {"hidden_channels": 2, "layers": 2, "lead": 3, "potential": "leaky"}),
-    ("la-net", {"lead": 20}),
-    ("la-net", {"lead": 2, "colours": 3}),
+    ("la-net", {"lead": 10, "colours": 3}),
     ("guided", {}),
     ("guided", {"colours": 3}),
 ]

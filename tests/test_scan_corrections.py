@@ -41,7 +41,10 @@ def test_faulty_pixels_and_a_drifting_beam_do_not_reach_the_image(random):
 def test_a_scan_that_was_cut_short_gives_the_image_of_its_other_views():
     values = noisy(sinogram(HALF_TURN[::3], 48))
     values[15:] = 0
-    assert distance(solve(values).image, solve(values[:15], 135).image) < 1e-5
+    cut, short = (
+        solve(*scan, beam_hardening="off").image for scan in ((values, 180), (values[:15], 135))
+    )
+    assert distance(cut, short) < 1e-5
     assert not solve(values, lost_views="keep", size=32, beam_hardening="off").fits.any()
 
 
@@ -50,7 +53,7 @@ def test_a_faint_slice_may_have_the_errors_of_a_strong_one(random):
     stray = 0.03 * random.standard_normal((40, 1)) * np.hanning(48) ** 2
     clean = sinogram(np.arange(40) * 4.5, 48)
     stack = noisy(np.stack([clean, 0.1 * clean, 0 * clean]) + stray, 0.001)
-    result = solve(stack, layout="slices,views,bins")
+    result = solve(stack, layout="slices,views,bins", beam_hardening="off")
     misfits = [row["misfit"] for row in result.report["slices"]]
     # So rough an error shows in full, and is scaled up as if it were smooth.
     assert result.fits.all() and all(0.8 < misfit / stray.std() < 2.2 for misfit in misfits)
@@ -97,11 +100,12 @@ def test_rings_are_removed_but_a_centred_pipe_stays(random):
 def test_a_noisy_flats_wide_rings_do_not_become_structure(random, monkeypatch):
     values = noisy(sinogram(np.arange(90) * 2, BINS), 0.06)
     ringed = values + random.normal(0, 0.06, BINS)
-    result = solve(ringed, axis_bin=47.5)
+    options = {"axis_bin": 47.5, "beam_hardening": "off"}
+    result = solve(ringed, **options)
     assert result.report["slices"][0]["ring_spread"] == pytest.approx(0.06, rel=0.3)
-    assert solve(values).report["slices"][0]["wide_ring_offsets_rms"] == 0
+    assert solve(values, **options).report["slices"][0]["wide_ring_offsets_rms"] == 0
     monkeypatch.setattr("drip_odl.tomography.wide_rings._WORTHWHILE", np.inf)
-    assert result.fits.all() and error(result) < 0.9 * error(solve(ringed, axis_bin=47.5))
+    assert result.fits.all() and error(result) < 0.9 * error(solve(ringed, **options))
 
 
 def test_layers_around_the_axis_are_not_rings():

@@ -56,8 +56,8 @@ def test_the_prior_part_fills_the_missing_wedge_and_leaves_the_data_alone():
 
 def test_large_pixels_are_means_of_what_the_detector_resolves():
     values = noisy(sinogram(HALF_TURN, 192))
-    coarse = solve(values, size=48)
-    binned = solve(values.reshape(60, 48, 4).mean(2), size=48)
+    coarse = solve(values, size=48, beam_hardening="off")
+    binned = solve(values.reshape(60, 48, 4).mean(2), size=48, beam_hardening="off")
     assert coarse.fits.all() and error(coarse) < 0.7 * error(binned)
 
 
@@ -172,6 +172,7 @@ def test_the_tooth(real_data):
 
 
 def test_fbp_on_large_pixels_is_the_mean_of_small_ones():
-    fine = solve(CLEAN, method="fbp").image
-    coarse = solve(CLEAN, method="fbp", size=BINS // 3).image
+    fine, coarse = (
+        solve(CLEAN, method="fbp", size=size, beam_hardening="off").image for size in (BINS, 32)
+    )
     assert distance(coarse, torch.nn.functional.avg_pool2d(fine, 3)) < 0.01

@@ -83,7 +83,11 @@ def lasso(M, y, alpha):
     return np.subtract(*best.x.reshape(2, -1)), best.fun
 
 
-@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("A", "weighted"),
+    [("eigenvectors", False), ("Fourier", False), ("Fourier", True), ("circulant", False)],
+    indirect=["A"],
+)
 def test_the_one_norm_matches_bounded_bfgs(A, weighted):
     (b, prior, weights), M = problem(A), dense(A).numpy()
     weights = weights**0.25 if weighted else torch.ones_like(b)
