@@ -17,7 +17,8 @@ from drip_odl.fitting.measurements import Measurements
 from drip_odl.fitting.per_sample import spread
 from drip_odl.linear.products import white_noise
 
-_MEDIAN_DIFFERENCE = 0.6745 * 70**0.5  # of the fourth order, for σ = 1
+_ORDER = 8
+_MEDIAN_DIFFERENCE = 0.6745 * math.comb(2 * _ORDER, _ORDER) ** 0.5  # for σ = 1
 _WIDTH = 9  # entries are averaged, so that an entry's own noise does not choose its class
 _CLASSES = 6
 _STRONG = 0.25  # of the strongest value
@@ -28,17 +29,24 @@ _LEAK = 1.2  # what an image's detail may add to the variance that a fit leaves
 _CLEARLY = 2.2  # standard errors
 _SETTLED = 0.75  # of the variance at a level
 
-_CONTRASTS = (0.7, 0.45)  # the second leaves more directions to the noise, and more of the image
+_CONTRASTS = (
+    1.5,
+    1.0,
+    0.7,
+    0.45,
+)  # each leaves more directions to the noise, and more of the image
 _SPARSE = 4.0
-_GOOD_ERROR, _MOST_ERROR = 0.3, 0.75  # relative, of a variance
+_GOOD_ERROR, _MOST_ERROR = 0.45, 0.75  # relative, of a variance
 _PROBED_VALUES, _MOST_PROBES = 2**14, 6
 _TOLERANCE = 0.08  # of the image; at 0.3, more is left of white noise than of the data's
 
 
 def roughness(data: Tensor, chosen: Tensor | None = None) -> Tensor:
-    """σ if there were no image. Fourth differences leave edges too, and a median drops those."""
-    sizes = data.diff(4).abs()
-    sizes = sizes if chosen is None else sizes.where(chosen[..., 2:-2], math.nan)
+    """σ if there were no image. High differences leave edges too, and a median drops those."""
+    sizes = data.diff(_ORDER).abs()
+    sizes = (
+        sizes if chosen is None else sizes.where(chosen[..., _ORDER // 2 : -_ORDER // 2], math.nan)
+    )
     return sizes.flatten(1).nanmedian(1).values / _MEDIAN_DIFFERENCE
 
 
