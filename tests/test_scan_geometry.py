@@ -44,7 +44,8 @@ def test_few_views_still_show_a_drift_of_their_totals(random):
 def test_a_wrong_geometry_does_not_fit():
     values = noisy(CLEAN)
     assert not solve(values[:20], arc_deg=60, axis_bin=57, beam_hardening="off").fits.any()
-    assert agrees(values, 180) and not any(agrees(values, arc) for arc in (90, 145, 360))
+    assert not solve(values, arc_deg=145).fits.any()
+    assert agrees(values, 180) and not agrees(values, 360) and not agrees(values, 90)
     assert not agrees(values, 180, axis_bin=53) and not agrees(values[:40], 120, axis_bin=55)
     assert not agrees(np.random.default_rng(0).permutation(values), 180)
 

@@ -29,12 +29,8 @@ _LEAK = 1.2  # what an image's detail may add to the variance that a fit leaves
 _CLEARLY = 2.2  # standard errors
 _SETTLED = 0.75  # of the variance at a level
 
-_CONTRASTS = (
-    1.5,
-    1.0,
-    0.7,
-    0.45,
-)  # each leaves more directions to the noise, and more of the image
+# Each leaves more directions to the noise than the last, and more of the image.
+_CONTRASTS = (1.5, 1.0, 0.7, 0.45)
 _SPARSE = 4.0
 _GOOD_ERROR, _MOST_ERROR = 0.45, 0.75  # relative, of a variance
 _PROBED_VALUES, _MOST_PROBES = 2**14, 6
@@ -44,9 +40,8 @@ _TOLERANCE = 0.08  # of the image; at 0.3, more is left of white noise than of t
 def roughness(data: Tensor, chosen: Tensor | None = None) -> Tensor:
     """σ if there were no image. High differences leave edges too, and a median drops those."""
     sizes = data.diff(_ORDER).abs()
-    sizes = (
-        sizes if chosen is None else sizes.where(chosen[..., _ORDER // 2 : -_ORDER // 2], math.nan)
-    )
+    if chosen is not None:
+        sizes = sizes.where(chosen[..., _ORDER // 2 : -_ORDER // 2], math.nan)
     return sizes.flatten(1).nanmedian(1).values / _MEDIAN_DIFFERENCE
 
 
@@ -60,8 +55,9 @@ def with_strong_entries(given: Measurements, sigma: Tensor) -> Tensor:
         given = replace(given, data=data, term=DataTerm(measured.to(data)))
         data, doubtful = data.where(measured, math.nan), doubtful & even.flatten(1).all(1)
     strength = _strength(data)
-    rough = roughness(data, strength > _STRONG).where(doubtful, 0)
-    found = _in_strong_entries(given, strength > _STRONG, least, rough)
+    strong = strength > _STRONG
+    rough = roughness(data, strong).where(doubtful, 0)
+    found = _in_strong_entries(given, strong, least, rough)
     if not (uneven := found > least).any():
         return sigma
     # That share of the roughness is noise, in the other entries too.
@@ -121,13 +117,12 @@ def _excess(
     sparse = _SPARSE * rough / (A.gain * math.sqrt(A.domain_size / A.range_size))
     probes = max(1, min(_MOST_PROBES, _PROBED_VALUES // data[0].numel()))
     ratio, error = torch.empty_like(level), torch.full_like(level, math.inf)
+    contrast = torch.full_like(level, math.inf)
     for share in _CONTRASTS:
-        if (some := ~(error < _GOOD_ERROR)).any():
-            contrast = (share * dense).maximum(sparse)[some]
-            energy, directions = (
-                squares.where(strong[some], 0).flatten(1).sum(1)
-                for squares in _left_by_fits(given.select(some), level[some], contrast, probes)
-            )
+        last, contrast = contrast, (share * dense).maximum(sparse)
+        if (some := ~(error < _GOOD_ERROR) & (contrast != last)).any():
+            left = _left_by_fits(given.select(some), level[some], contrast[some], probes)
+            energy, directions = (each.where(strong[some], 0).flatten(1).sum(1) for each in left)
             ratio[some], error[some] = energy / directions, ((2 + 2 / probes) / directions).sqrt()
     return ratio, error
 
