@@ -7,8 +7,15 @@ from drip_odl.errors import InputError
 from drip_odl.fitting.data_term import DataTerm
 from drip_odl.fitting.eigenvectors import Eigenbasis
 from drip_odl.fitting.per_sample import norms, or_one, spread
-from drip_odl.fitting.preconditioners import FourierBasis, for_weights, preconditioner, undivided
+from drip_odl.fitting.preconditioners import (
+    FourierBasis,
+    Preconditioner,
+    for_weights,
+    preconditioner,
+    undivided,
+)
 from drip_odl.linear.linear_map import LinearMap
+from drip_odl.linear.products import RowMap
 
 TOLERANCE = 5e-4
 MAX_STEPS = 20_000
@@ -48,12 +55,7 @@ def cgls(
     structure = undivided(A) if scale is None else for_weights(A, float(alpha.min()))
     if start is None and A.traces_rays and A.stand_in and not data.is_cuda:
         start = cgls(A.stand_in, data, prior, alpha, tolerance, scale)
-
-    def precondition(gradient: Tensor) -> Tensor:
-        if isinstance(structure, Eigenbasis | FourierBasis):
-            return gradient - A.T.bare(structure.dual(A.bare(gradient), alpha / mean_weight))
-        return gradient if structure is None else structure(gradient, alpha / mean_weight)
-
+    precondition = _near_inverse(A, structure, (alpha / mean_weight).to(prior))
     weigh = DataTerm(scale).scaled
     start = prior if start is None else start.to(prior)
     residual = weigh(data - A(start))
@@ -90,6 +92,13 @@ def cgls(
         f"The data fit did not converge in {MAX_STEPS} steps: alpha = {alpha.min():.3g} is too "
         f"small beside ‖A‖² = {A.norm**2:.3g}. Raise alpha or sigma."
     )
+
+
+def _near_inverse(A: LinearMap, structure: Preconditioner, alpha: Tensor) -> RowMap:
+    """Of AᵀA + αI, but for a factor."""
+    if isinstance(structure, Eigenbasis | FourierBasis):
+        return lambda gradient: gradient - A.T.bare(structure.dual(A.bare(gradient), alpha))
+    return structure.inverse(alpha) if structure else lambda gradient: gradient
 
 
 def _direct(

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from drip_odl.fitting.mirrors import uncoupled_parts
 from drip_odl.linear.linear_map import LinearMap
-from drip_odl.linear.products import blocks, chain, converted, matrix_product
+from drip_odl.linear.products import RowMap, blocks, chain, converted, matrix_product
 
 _NULL_EIGENVALUE = 1e-14  # relative to the largest
 
@@ -61,7 +61,7 @@ class PixelBasis:
         values, vectors = _gram_eigenvectors(A.T, scipy.sparse.eye_array(A.domain_size))
         self._values, self._vectors = converted(values.clamp(min=0)), matrix_product(vectors.T)
 
-    def __call__(self, gradient: Tensor, alpha: Tensor) -> Tensor:
-        components = self._vectors.forward(gradient.flatten(1))
-        solved = self._vectors.transpose(components / (self._values(gradient) + alpha[:, None]))
-        return solved.reshape(gradient.shape)
+    def inverse(self, alpha: Tensor) -> RowMap:
+        """(AᵀA + αI)⁻¹."""
+        vectors, values = self._vectors, self._values(alpha) + alpha[:, None]
+        return lambda x: vectors.transpose(vectors.forward(x.flatten(1)) / values).reshape(x.shape)

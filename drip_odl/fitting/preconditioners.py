@@ -3,19 +3,18 @@
 All tensors here are (n, *shape), with one α per row.
 """
 
-import functools
 import math
 import weakref
 
 import torch
 from torch import Tensor
 
+from drip_odl.fitting.circulant import Circulant, circulant
 from drip_odl.fitting.eigenvectors import Eigenbasis, PixelBasis
 from drip_odl.fitting.mirrors import uncoupled_parts
 from drip_odl.fitting.per_sample import norms, spread
 from drip_odl.linear.linear_map import LinearMap
-from drip_odl.linear.products import converted, white_noise
-from drip_odl.memory import samples_per_pass
+from drip_odl.linear.products import converted
 
 MAX_EIGENBASIS_SIZE = 5000
 _SMALL_ALPHA = 1e-6  # times ‖A‖²; below, a convolution takes many thousands of steps
@@ -58,45 +57,13 @@ class FourierBasis:
         return change if prior is None else change.add_(prior), residual
 
     def dual(self, residual: Tensor, alpha: Tensor) -> Tensor:
-        return _divide_spectrum(residual, self._power(residual), alpha)
+        inverse = (self._power(residual) + spread(alpha, residual)).reciprocal()
+        return torch.fft.irfft2(torch.fft.rfft2(residual) * inverse, residual.shape[-2:])
 
     def spectrum(self, data: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         power, counts = self._power(data), self._counts(data)
         energy = counts * torch.fft.rfft2(data, norm="ortho").abs().square()
         return power.flatten(), energy.flatten(1), counts.flatten()
-
-
-_powers: weakref.WeakKeyDictionary[LinearMap, Tensor] = weakref.WeakKeyDictionary()
-
-
-def mean_power(A: LinearMap) -> Tensor:
-    """The half spectrum of the convolution nearest to AᵀA: a ramp-like filter for CT."""
-    if other := A.slice_map or A.stand_in:
-        return mean_power(other)
-    if A not in _powers:
-        noise = white_noise(max(1, 16 // math.prod(A.domain_shape[:-2])), A.range_size).float()
-        passes = noise.unflatten(1, A.range_shape).split(samples_per_pass(A.domain_size, "cpu"))
-        spectra = (torch.fft.rfft2(A.T(rows), norm="ortho").flatten(0, -3) for rows in passes)
-        total = functools.reduce(torch.add, (each.abs().square().sum(0) for each in spectra))
-        _powers[A] = total / (len(noise) * math.prod(A.domain_shape[:-2]))
-    return _powers[A]
-
-
-class Circulant:
-    """AᵀA as a convolution. It only approximates."""
-
-    def __init__(self, A: LinearMap) -> None:
-        power = mean_power(A)
-        # Without this floor, frequencies between the views are overweighted and CGLS slows down.
-        self._power = converted(power + power.mean())
-
-    def __call__(self, gradient: Tensor, alpha: Tensor) -> Tensor:
-        return _divide_spectrum(gradient, self._power(gradient), alpha)
-
-
-def _divide_spectrum(values: Tensor, power: Tensor, alpha: Tensor) -> Tensor:
-    spectra = torch.fft.rfft2(values) * (power + spread(alpha, values)).reciprocal()
-    return torch.fft.irfft2(spectra, s=values.shape[-2:])
 
 
 Preconditioner = Eigenbasis | FourierBasis | PixelBasis | Circulant | None
@@ -112,7 +79,7 @@ def unpreconditioned(A: LinearMap) -> LinearMap:
 
 def approximately(A: LinearMap) -> LinearMap:
     """For an image map that is fitted a few times: too few to pay for its eigenvectors."""
-    _found[A] = Circulant(A)
+    _found[A] = circulant(A)
     return A
 
 
@@ -141,7 +108,7 @@ def preconditioner(A: LinearMap, often: bool = False) -> Preconditioner:
         elif not A.traces_rays and _affords_eigenvectors(A, often) and A.has_true_transpose:
             _found[A] = Eigenbasis(A)
         elif len(A.domain_shape) >= 2 and min(A.domain_shape[-2:]) >= 8:
-            _found[A] = Circulant(A)
+            _found[A] = circulant(A)
         else:
             _found[A] = None
     return _found[A]
@@ -153,11 +120,11 @@ def undivided(A: LinearMap) -> Preconditioner:
         return structure
     if A not in _undivided:
         whole = _affords_eigenvectors(A, by_parts=False)
-        _undivided[A] = Eigenbasis(A, split=False) if whole else Circulant(A)
+        _undivided[A] = Eigenbasis(A, split=False) if whole else circulant(A)
     return _undivided[A]
 
 
 def for_weights(A: LinearMap, least_alpha: float) -> Preconditioner:
     """Eigenvectors of the whole would take seconds to find, and only approximate too."""
     in_parts = isinstance(structure := preconditioner(A), Eigenbasis) and structure.coupling
-    return Circulant(A) if in_parts and least_alpha > _SMALL_ALPHA * A.norm**2 else undivided(A)
+    return circulant(A) if in_parts and least_alpha > _SMALL_ALPHA * A.norm**2 else undivided(A)

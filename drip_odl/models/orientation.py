@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from drip_odl.fitting.preconditioners import mean_power
+from drip_odl.fitting.circulant import circulant
 from drip_odl.linear.linear_map import LinearMap
 from drip_odl.linear.moves import STILL, Move
 
@@ -24,7 +24,7 @@ def point_spread(operators: Iterable[LinearMap]) -> Tensor:
     """The middle of AᵀA's mean point spread, with a peak of 1."""
 
     def middle(A: LinearMap) -> Tensor:
-        spread = torch.fft.irfft2(mean_power(A), s=A.domain_shape[-2:])
+        spread = circulant(A).point_spread()
         near = torch.arange(-_REACH, _REACH + 1)
         return spread[near][:, near] / spread[0, 0]
 
