@@ -57,6 +57,8 @@ def test_the_fbp_beside_a_large_image_traces_no_rays(monkeypatch):
         (limited_angle(32, 40, 360), 6),
         (limited_angle(32, 20, axis_bin=19.3), 6),
         (limited_angle((20, 30), 20), 11),
+        (limited_angle(32, 20, 90, bins=47), 11),
+        (limited_angle(32, 20, 90, axis_bin=19.3), 11),
         (fan_beam(32, 44, bins=50), 6),
         (fan_beam(32, 40, axis_bin=21.2), 10),
         (limited_angle(32, 20, 179), None),
@@ -66,9 +68,15 @@ def test_the_fbp_beside_a_large_image_traces_no_rays(monkeypatch):
 def test_views_that_mirror_each_other_share_a_matrix(operator, kept):
     folding = fold(ray_geometry(operator))
     assert (folding and len(folding.kept.vectors)) == kept
-    A, x = wrap(operator, "folded"), torch.randn(2, *operator.domain.shape)
-    assert distance(A(x), wrap(operator)(x)) < 1e-4
+    A, x = wrap(operator, "folded"), torch.randn(5, *operator.domain.shape)
+    b = wrap(operator)(x)
+    assert distance(A(x), b) < 1e-4 and distance(A.T(b), wrap(operator).T(b)) < 1e-4
     assert A.has_true_transpose
+
+
+@pytest.mark.parametrize(("options", "bins"), [({}, 24), ({"axis_bin": 19.3}, 47)])
+def test_half_of_a_centred_detector_stands_for_the_other(options, bins):
+    assert fold(ray_geometry(limited_angle(32, 20, 90, bins=47, **options))).kept.bins == bins
 
 
 @pytest.mark.parametrize("error", [0, 0.2], ids=["alike", "unlike"])

@@ -20,8 +20,8 @@ from drip_odl.linear.products import (
     chain,
     converted,
     either,
+    in_groups,
     matrix_product,
-    one_by_one,
     scaling,
 )
 from drip_odl.linear.ray_geometry import RayGeometry, ray_geometry
@@ -44,7 +44,7 @@ def gridded_product(ray: tomo.RayTransform) -> Product:
     product = chain(scaling(geometry.pixel_size), product)
     if math.prod(geometry.shape) < _SINGLY_FROM:
         return product
-    singly = one_by_one(product)
+    singly = in_groups(product, 1)
     return either(lambda rows: singly if rows.is_cpu else product)
 
 

@@ -120,9 +120,11 @@ def either(chosen: Callable[[Tensor], Product]) -> Product:
     )
 
 
-def one_by_one(product: Product) -> Product:
+def in_groups(product: Product, size: int) -> Product:
+    """On at most `size` rows at a time."""
+
     def apply(function: RowMap, rows: Tensor) -> Tensor:
-        return torch.cat([function(row) for row in rows.split(1)])
+        return torch.cat([function(group) for group in rows.split(size)])
 
     return Product(
         functools.partial(apply, product.forward), functools.partial(apply, product.transpose)
