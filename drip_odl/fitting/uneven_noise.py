@@ -26,7 +26,8 @@ _FAINTEST = 1e-3  # of the data; fits for less noise would take thousands of ste
 
 _HARMLESS = 1.2  # times σ, in the strong entries
 _LEAK = 1.2  # what an image's detail may add to the variance that a fit leaves
-_CLEARLY = 2.2  # standard errors
+_PERHAPS, _CLEARLY = 1.5, 2.2  # standard errors
+_SHALLOW = 0.2  # such fits take a fifth of the steps and leave more, which acquits most data
 _SETTLED = 0.75  # of the variance at a level
 
 # Each leaves more directions to the noise than the last, and more of the image.
@@ -91,13 +92,19 @@ def _in_strong_entries(given: Measurements, strong: Tensor, sigma: Tensor, rough
     a fit for that level leaves as much of the data as of white noise.
     """
     level, found = rough.clone(), sigma.clone()
-    active = torch.arange(len(sigma), device=sigma.device)
+
+    def examine(some: Tensor, depth: float) -> tuple[Tensor, Tensor, Tensor]:
+        """`_excess`, and by how many standard errors that is above `sigma`."""
+        ratio, error = _excess(given.select(some), strong[some], level[some], rough[some], depth)
+        rise = ratio * (level[some] / sigma[some]) ** 2 / _LEAK
+        return ratio, error, 3 * (rise ** (1 / 3) - 1) / error  # a cube root is nearly normal
+
+    if len(active := (level > _HARMLESS * sigma).nonzero()[:, 0]):
+        active = active[examine(active, _SHALLOW)[2] > _PERHAPS]
     while len(active := active[level[active] > _HARMLESS * sigma[active]]):
-        ratio, error = _excess(given.select(active), strong[active], level[active], rough[active])
+        ratio, error, above = examine(active, 1)
         level[active] *= ratio.sqrt()
-        rise = (level[active] / sigma[active]) ** 2 / _LEAK
-        # The cube root of a variance is nearly normal.
-        clear = (3 * (rise ** (1 / 3) - 1) > _CLEARLY * error) & (error < _MOST_ERROR)
+        clear = (above > _CLEARLY) & (error < _MOST_ERROR)
         settled = ratio > _SETTLED
         # Too low an estimate harms an image far more than too high a one.
         found[active] = (level[active] * (1 + error / 2)).where(clear & settled, sigma[active])
@@ -107,9 +114,12 @@ def _in_strong_entries(given: Measurements, strong: Tensor, sigma: Tensor, rough
 
 
 def _excess(
-    given: Measurements, strong: Tensor, level: Tensor, rough: Tensor
+    given: Measurements, strong: Tensor, level: Tensor, rough: Tensor, depth: float
 ) -> tuple[Tensor, Tensor]:
-    """The variance that fits leave in the strong entries, over `level`²; and its relative error."""
+    """The variance that fits leave in the strong entries, over `level`²; and its relative error.
+
+    They allow the image `depth` times the contrast that it may have.
+    """
     A, data = given.A.stand_in or given.A, given.data
     # How much the pixels may vary: a small object is denser, and a rough one may be sparse.
     deepest = A(data.new_ones(A.domain_shape)).abs().max().clamp(min=A.gain)
@@ -119,7 +129,7 @@ def _excess(
     ratio, error = torch.empty_like(level), torch.full_like(level, math.inf)
     contrast = torch.full_like(level, math.inf)
     for share in _CONTRASTS:
-        last, contrast = contrast, (share * dense).maximum(sparse)
+        last, contrast = contrast, depth * (share * dense).maximum(sparse)
         if (some := ~(error < _GOOD_ERROR) & (contrast != last)).any():
             left = _left_by_fits(given.select(some), level[some], contrast[some], probes)
             energy, directions = (each.where(strong[some], 0).flatten(1).sum(1) for each in left)
