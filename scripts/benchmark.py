@@ -10,7 +10,7 @@ import tyro
 Part = Literal[
     "projection", "sizes", "training", "reconstruction", "large-reconstruction", "large", "help",
     "default-run", "claims", "photo", "discs", "tooth", "chest", "scan-commands", "sparse",
-    "wide-objects", "real-noise",
+    "wide-objects", "real-noise", "textures",
 ]  # fmt: skip
 
 
@@ -40,6 +40,7 @@ def main(
         scans,
         sizes,
         sparse,
+        textures,
         training_step,
         wide_objects,
     )
@@ -63,6 +64,7 @@ def main(
         "sparse": sparse.rows,
         "wide-objects": wide_objects.rows,
         "real-noise": real_noise.rows,
+        "textures": textures.rows,
     }
     sys.exit(0 if all([report(row) for part in parts for row in measurements[part]()]) else 1)  # noqa: C419
 

@@ -236,3 +236,10 @@ def test_tv_on_a_cone_beam():
 def test_a_problem_beyond_the_gpus_memory_is_refused_with_its_need():
     with pytest.raises(InputError, match=r"needs about [\d,.]+ GB of GPU memory"):
         load("ct").reconstruct(limited_angle(200_000, 2, bins=8), torch.ones(2, 8).cuda())
+
+
+def test_fine_layers_are_found_on_a_gpu():
+    A, plain = wrap(limited_angle(64, 72)), torch.tensor(picture(64)).float()
+    layers = 0.15 * (plain > 0.5) * torch.arange(64 * 64).view(64, 64).mul(1.58).sin()
+    b = A(plain + layers) + torch.randn(A.range_shape)
+    assert gap(lambda data: load("ct").reconstruct(A, data, 1.0), b) < 0.03

@@ -186,7 +186,7 @@ class Model(Learned):
         """At the learned α, whether or not it fits."""
         unbounded = torch.full_like(sigma, math.inf)
         request = Request(unbounded, iterations=iterations, coarse=draft, tolerance=tolerance)
-        return self.run(given, sigma, request)[0]
+        return self.run(given, sigma, replace(request, rough=True))[0]
 
     @torch.no_grad()
     def run(self, given: Measurements, sigma: Tensor, request: Request) -> list[Any]:

@@ -47,6 +47,10 @@ class DripModel(Model):
         """Planes that fix problem (9) for this data: the image of z₀, then any others."""
         return problem.start
 
+    def completed(self, problem: Problem, guide: Tensor) -> Tensor:
+        """The `guide`, with what the data shows and it has lost. Training goes without."""
+        return guide
+
     def potentials(self, problem: Problem, guide: Tensor) -> list[list[Potential]]:
         raise NotImplementedError
 
@@ -76,6 +80,7 @@ class DripModel(Model):
     def _solve(self, problem: Problem, request: Request) -> Prediction:
         with network_precision(problem.data.device):
             guide = self.guide(problem)
+        guide = guide if request.rough else self.completed(problem, guide)
         problem = replace(problem, tolerance=request.tolerance)
         if request.candidate is not None:
             assert request.alpha is not None

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from drip_odl.fitting.texture import shows_texture
 from drip_odl.models.base import Prediction
 from drip_odl.models.drip import DripModel
 from drip_odl.models.layers import LearnedAlpha, NoiseLaw
@@ -52,6 +53,13 @@ class Guided(DripModel):
             hint = (images[-1] - prior) / STEP
         origin, log_weights, _ = self.last_network(images[-1], hint, noise, memory)
         return origin, log_weights, images[1:]
+
+    def completed(self, problem: Problem, guide: Tensor) -> Tensor:
+        if not shows_texture(problem.A):
+            return guide
+        origin, log_weights = guide.tensor_split([self.colours], dim=1)
+        image = problem.fit(origin, self.alpha(problem) / 2)
+        return torch.cat([origin + problem.texture(image), log_weights], dim=1)
 
     def potentials(self, problem: Problem, guide: Tensor) -> list[list[Potential]]:
         """Weighted total variation, and a penalty on negative values."""

@@ -12,6 +12,7 @@ from drip_odl.fitting.data_fit import fit
 from drip_odl.fitting.data_term import SQUARES, DataTerm
 from drip_odl.fitting.discrepancy import alpha_limits
 from drip_odl.fitting.per_sample import norms, or_one, spread
+from drip_odl.fitting.texture import missed_texture
 from drip_odl.linear.linear_map import LinearMap
 from drip_odl.linear.moves import Move, moved, moved_back
 from drip_odl.models.orientation import NO_LEAN, Lean, move_towards
@@ -108,6 +109,12 @@ class Problem:
 
     def misfit(self, planes: Tensor) -> Tensor:
         return self.term.misfit(self.A(self.images(planes)) - self.data)
+
+    def texture(self, planes: Tensor) -> Tensor:
+        """What the data shows, and these planes lack."""
+        images, sigma = self.images(planes), self.log_noise.exp() * self.A.gain
+        residual = self.data - self.A(images)
+        return self.planes(missed_texture(self.A, images, residual, sigma, self.term))
 
     def select(self, samples: Tensor) -> Problem:
         return replace(

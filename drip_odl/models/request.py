@@ -25,6 +25,7 @@ class Request:
     coarse: Tensor | None = None  # a draft, for the networks to refine
     estimated: bool = False  # whether the bound is from an estimate of the noise
     tolerance: float = TOLERANCE
+    rough: bool = False  # whether the image is only a step towards another
     split: bool = False  # whether to find the measured part
 
     def select(self, samples: slice) -> Request:

@@ -12,6 +12,7 @@ from drip_odl.classical.tv import tv
 from drip_odl.fitting.data_fit import LOOSE_TOLERANCE, fit, measured_part
 from drip_odl.fitting.discrepancy import largest_fitting_alpha, magnifies_errors
 from drip_odl.fitting.per_sample import norms, or_one
+from drip_odl.fitting.texture import missed_texture, shows_texture
 from drip_odl.linear.linear_map import LinearMap, wrap
 from drip_odl.models.problem import START_SPREAD, object_level
 from drip_odl.scans.geometry import Sinograms
@@ -29,15 +30,23 @@ _TV_WEIGHT = 3.0  # times the gain and σ
 def learned(pyramid: Pyramid, values: np.ndarray, errors: Errors, scan: Sinograms) -> Tensor:
     """The model's image on the output's grid, whose data is `scan`."""
     image, last = pyramid.images(values, errors), pyramid.levels[-1]
-    if last is not pyramid.output:
-        image = pyramid.output.resampled(image, last)
     if last.side >= pyramid.output.side:
-        return image
+        image = image if last is pyramid.output else pyramid.output.resampled(image, last)
+        return _with_texture(pyramid.output, image, errors, scan)
+    image = pyramid.output.resampled(_with_texture(last, image, errors, last.data(values)), last)
     # The data has detail to add, as far as its noise allows.
     A, noise = pyramid.output.fast, replace(errors, misfit=0 * errors.misfit).total(scan)
     alpha = (noise.to(image) / (_DETAIL * object_level(image))).square()
     alpha = alpha.clamp(min=_SHARPENING_ALPHA * A.gain**2)
     return fit(A, as_data(scan, pyramid.device), image, alpha, LOOSE_TOLERANCE / 10)
+
+
+def _with_texture(level: Level, image: Tensor, errors: Errors, scan: Sinograms) -> Tensor:
+    if not shows_texture(A := level.fast):
+        return image
+    data, term = as_data(scan, str(image.device)), errors.term(scan, str(image.device))
+    sigma = or_one(errors.total(scan).to(data))
+    return image + missed_texture(A, image, data - A(image), sigma, term)
 
 
 def within_bound(
