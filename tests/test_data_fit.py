@@ -12,6 +12,7 @@ from operator_zoo import ZOO
 
 from drip_odl import InputError, fit_data, wrap
 from drip_odl.fitting import mirrors, preconditioners
+from drip_odl.fitting.circulant import circulant
 
 
 @pytest.fixture(params=["exact", "iterative"])
@@ -165,3 +166,19 @@ def test_a_blurs_residual_and_energy_are_those_of_its_image(shape, with_prior):
     residual, change = (v.flatten(1).norm(dim=1) for v in (A(exact) - b, exact - centre))
     assert distance(result.image, exact) < 1e-5 and distance(result.residual, residual) < 1e-5
     assert distance(result.energy, (residual**2 + alpha * change**2) / 2) < 1e-5
+
+
+def test_the_nearest_convolution_wraps_around_only_if_the_operator_does():
+    assert circulant(wrap(blur((32, 40)))).point_spread().shape == (32, 40)
+    assert circulant(wrap(limited_angle((32, 40), 20))).point_spread().shape == (40, 50)
+
+
+def test_the_nearest_convolution_saves_steps_with_few_views(monkeypatch):
+    def steps(prepare):
+        A = prepare(wrap(limited_angle(128, 12)))
+        b, calls, project = A(torch.rand(A.domain_shape)), [], A.bare
+        monkeypatch.setattr(A, "bare", lambda x: calls.append(1) or project(x))
+        fit_data(A, b + torch.randn_like(b), alpha=0.5)
+        return len(calls)
+
+    assert steps(preconditioners.approximately) < 0.7 * steps(preconditioners.unpreconditioned)

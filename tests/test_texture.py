@@ -7,6 +7,7 @@ from ellipses import picture
 from helpers import distance
 
 from drip_odl import load, reconstruct_scan, wrap
+from drip_odl.fitting import patches
 from drip_odl.fitting.data_term import SQUARES, DataTerm
 from drip_odl.fitting.preconditioners import approximately
 from drip_odl.fitting.texture import missed_texture, shows_texture
@@ -25,6 +26,14 @@ def A():
 def added(A, residuals, term=SQUARES):
     images = PLAIN.expand(len(residuals), 1, -1, -1)
     return missed_texture(A, images, residuals[:, None], torch.ones(len(images)), term)[:, 0]
+
+
+@pytest.mark.parametrize("shape", [(8, 9), (48, 32), (3, 33, 70)])
+def test_the_patches_spectra_keep_an_image_and_its_norm(shape):
+    images = torch.randn(2, 1, *shape)
+    spectra = patches.spectra_of(images)
+    assert distance(patches.image_of(spectra, shape[-2:]), images) < 1e-5
+    assert distance(patches.dot(spectra, spectra), 32**2 * images.square().flatten(1).sum(1)) < 1e-5
 
 
 @pytest.mark.parametrize("masked", [False, True])

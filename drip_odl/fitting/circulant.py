@@ -44,11 +44,8 @@ class Circulant:
             spectra = torch.fft.fft(torch.fft.rfft(planes, wide).mT, long)
             torch.view_as_real(spectra).mul_(weights)
             lines = torch.fft.ifft(spectra, norm="forward")[..., :rows].mT
-            return (
-                torch.fft.irfft(lines, wide, norm="forward")[..., :columns]
-                .contiguous()
-                .view(images.shape)
-            )
+            padded = torch.fft.irfft(lines, wide, norm="forward")
+            return padded[..., :columns].contiguous().view(images.shape)
 
         return apply
 

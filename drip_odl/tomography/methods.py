@@ -44,7 +44,7 @@ def learned(pyramid: Pyramid, values: np.ndarray, errors: Errors, scan: Sinogram
 def _with_texture(level: Level, image: Tensor, errors: Errors, scan: Sinograms) -> Tensor:
     if not shows_texture(A := level.fast):
         return image
-    data, term = as_data(scan, str(image.device)), errors.term(scan, str(image.device))
+    data, term = as_data(scan, device := str(image.device)), errors.term(scan, device)
     sigma = or_one(errors.total(scan).to(data))
     return image + missed_texture(A, image, data - A(image), sigma, term)
 
