@@ -43,6 +43,7 @@ def missed_texture(
 
     It is zero for a sample whose residual holds only errors. Any weights are around 1.
     """
+    A = A.stand_in or A
     # What all views share is a detector's stripe.
     residual = residual - term.measured(residual).median(-2, keepdim=True).values
     deviations, change = term.scaled(residual) / spread(sigma, residual), torch.zeros_like(image)
