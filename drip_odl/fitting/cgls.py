@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from drip_odl.errors import InputError
+from drip_odl.fitting.circulant import Circulant
 from drip_odl.fitting.data_term import DataTerm
 from drip_odl.fitting.eigenvectors import Eigenbasis
 from drip_odl.fitting.per_sample import norms, or_one, spread
@@ -98,6 +99,10 @@ def _near_inverse(A: LinearMap, structure: Preconditioner, alpha: Tensor) -> Row
     """Of AᵀA + αI, but for a factor."""
     if isinstance(structure, Eigenbasis | FourierBasis):
         return lambda gradient: gradient - A.T.bare(structure.dual(A.bare(gradient), alpha))
+    if isinstance(structure, Circulant):  # the Fourier projector's fit lacks only the aliasing
+        return structure.inverse(
+            alpha, A.stand_in is not None and A.stand_in.projector == "fourier"
+        )
     return structure.inverse(alpha) if structure else lambda gradient: gradient
 
 

@@ -15,6 +15,7 @@ from drip_odl.memory import samples_per_pass
 _PADDED = 1.25  # more saves no further steps
 _PROBES = 16
 _FLOOR = 2.0  # at 1, loose fits on a short arc cost an image 0.1 dB
+_FINE_FLOOR = 0.5
 
 
 class Circulant:
@@ -28,14 +29,18 @@ class Circulant:
         self._power = total / (len(noise) * A.domain_size)
         # With few views, a frequency is either unseen or seen about as well as a ray sees itself.
         # Its mean power is far less, and dividing by that would slow CGLS down.
-        one_ray = self._power.mean() * A.domain_size / A.reached.sum().clamp(min=1)
-        self._floored = converted((self._power + _FLOOR * one_ray).T.contiguous())
+        self._one_ray = float(self._power.mean()) * A.domain_size / max(1, int(A.reached.sum()))
+        self._transposed = converted(self._power.T.contiguous())
 
-    def inverse(self, alpha: Tensor) -> RowMap:
-        """About (AᵀA + αI)⁻¹, for (n, *domain shape) and one α per row."""
+    def inverse(self, alpha: Tensor, fine: bool = False) -> RowMap:
+        """About (AᵀA + αI)⁻¹, for (n, *domain shape) and one α per row.
+
+        With `fine`, it suits a fit that has mostly fine detail left to find.
+        """
         long, wide = self._sides
+        alpha = alpha + (_FINE_FLOOR if fine else _FLOOR) * self._one_ray
         # The real and imaginary parts each have their own, as a broadcast is not vectorised.
-        weights = (long * wide * (self._floored(alpha) + alpha[:, None, None])).reciprocal()
+        weights = (long * wide * (self._transposed(alpha) + alpha[:, None, None])).reciprocal()
         weights = torch.stack([weights, weights], -1)[:, None]
 
         def apply(images: Tensor) -> Tensor:
