@@ -84,9 +84,9 @@ def test_starved_rays_count_for_less(random, monkeypatch):
 def test_rings_are_removed_but_a_centred_pipe_stays(random):
     values, offsets = noisy(sinogram(np.arange(180), 256)), random.normal(0, 0.01, 256)
     offsets[100] = 0.1
-    assert distance(np.diff(find_rings(values + offsets).offsets), np.diff(offsets)) < 0.25
+    assert distance(np.diff(find_rings(values + offsets, 180).offsets), np.diff(offsets)) < 0.25
     pipe = [(3.0, (0, 0), (0.7, 0.7), 0), (-3.0, (0, 0), (0.67, 0.67), 0)]
-    assert abs(find_rings(noisy(sinogram(np.arange(180), 256, pipe))).offsets).max() < 0.004
+    assert abs(find_rings(noisy(sinogram(np.arange(180), 256, pipe)), 180).offsets).max() < 0.004
     auto, off = (
         solve(values + offsets, method="fbp", rings=mode, beam_hardening="off")
         for mode in ("auto", "off")
@@ -111,7 +111,7 @@ def test_a_noisy_flats_wide_rings_do_not_become_structure(random, monkeypatch):
 def test_layers_around_the_axis_are_not_rings():
     layers = [((-1) ** i, (0, 0), (r, r), 0) for i, r in enumerate(np.arange(0.85, 0, -0.08))]
     values = noisy(sinogram(HALF_TURN, BINS, layers, shift=3.25), 0.001)
-    assert abs(find_rings(values).offsets).max() < 0.002
+    assert abs(find_rings(values, 180).offsets).max() < 0.002
 
 
 def test_a_smooth_round_object_is_not_hardened():

@@ -89,7 +89,7 @@ def _clean_in_place(
     if corrections.rings == "strong":
         sinogram -= (rings := strong_stripes(sinogram))
     elif corrections.rings == "auto" and automatic:
-        rings, ring_spread = find_rings(sinogram)
+        rings, ring_spread = find_rings(sinogram, scan.geometry.arc_deg)
         sinogram -= (rings := rings + air_stripes(sinogram - rings, air_noise))
     if corrections.air == "auto" and automatic:
         sinogram -= (air := air_level(sinogram, air_noise))

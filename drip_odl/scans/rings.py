@@ -1,25 +1,28 @@
 """Offsets of single detector pixels: stripes in the sinogram, and rings in the image.
 
-An object's edges move across the detector and an offset stays, so the median over the views of the
-second difference holds only the offsets, except where its parts disagree. Filters that smooth the
-sinogram itself, as algotom's do, take the object's finest detail with them.
+An object's detail moves across the detector and an offset stays, so what the views share holds only
+the offsets, except where parts of the scan disagree. Filters that smooth the sinogram itself, as
+algotom's do, take the object's finest detail with them.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from drip_odl.errors import blame
 from drip_odl.scans.air import edge_levels
+from drip_odl.scans.stripe_bands import (
+    CAUTION,
+    MEDIAN_SQUARE,
+    PARTS,
+    best_mirror,
+    common_offsets,
+    scatter_between_parts,
+)
 
-_PARTS = 6
-FEWEST_VIEWS = 2 * _PARTS
-_CAUTION = 3.0  # times the variance that the parts show, as neighbouring views err alike
-_MEDIAN_SQUARE = 0.455  # of a unit normal variable
+FEWEST_VIEWS = 2 * PARTS
 _ROUGHNESS = 6 / 70  # the variance of second differences of white noise, over that of fourth ones
 _SYMMETRIC, _CHANCE = 0.75, 8.0  # a correlation, and the most of one by chance times √bins
 _WIDTHS = (1, 2, 3)
@@ -34,50 +37,35 @@ class Rings(NamedTuple):
     spread: float  # the σ that every pixel's offset has, lone strong ones aside
 
 
-def scatter_between_parts(values: np.ndarray, average: Callable[..., np.ndarray]) -> np.ndarray:
-    """Per bin: the variance of the `average` over the views, as parts of the scan show it."""
-    parts = np.array([average(part, axis=0) for part in np.array_split(values, _PARTS)])
-    return ndimage.uniform_filter1d(parts.var(0, ddof=1), 5).clip(0) / _PARTS
-
-
-def find_rings(sinogram: np.ndarray) -> Rings:
+def find_rings(sinogram: np.ndarray, arc_deg: float) -> Rings:
     """None unless the parts of the scan agree on them."""
     if len(sinogram) < FEWEST_VIEWS:
         return Rings(np.zeros(sinogram.shape[1], "float32"), 0.0)
     bends = np.diff(sinogram.astype(float), 2, axis=1)
-    doubt = _CAUTION * scatter_between_parts(bends, np.median)
+    doubt = CAUTION * scatter_between_parts(bends, np.median)
     bends = np.median(bends, axis=0)
     # What is round about the axis bends every view alike too: on both sides, or smoothly.
     mirrored = _mirrored(bends)
     lone = _lone_offsets(bends, doubt + _beyond(bends**2, doubt), mirrored)
-    doubt += _CAUTION * ndimage.uniform_filter1d(mirrored**2, 5).clip(0)
+    doubt += CAUTION * ndimage.uniform_filter1d(mirrored**2, 5).clip(0)
     common = min(_beyond(bends**2, doubt), _beyond(_ROUGHNESS * np.diff(bends, 2) ** 2, doubt))
-    doubt += _CAUTION * (ndimage.median_filter(bends, 7) ** 2 - common).clip(0)
-    if common == 0:
-        return Rings(lone.astype("float32"), 0.0)
-    bends = bends - np.diff(lone, 2)
-    # What is far beyond the usual offset is an edge that stands still: a centred cylinder's.
-    doubt = doubt + 10 * ndimage.maximum_filter1d((bends**2 - 16 * common).clip(0), 5)
-    # The least-squares estimate of white offsets, whose second differences have this covariance.
-    bands = np.outer([1.0, -4, 6], np.ones(len(bends)))
-    bands[2] += 6 * doubt / common
-    offsets = lone + np.convolve(scipy.linalg.solveh_banded(bands, bends), [1, -2, 1])
-    return Rings(offsets.astype("float32"), (common / 6) ** 0.5)
+    spread = (common / 6) ** 0.5
+    return Rings(
+        (lone + common_offsets(sinogram - lone, arc_deg, spread)).astype("float32"), spread
+    )
 
 
 def _beyond(squares: np.ndarray, doubt: np.ndarray) -> float:
     """The usual variance that chance does not explain."""
-    return max(0, float(np.median(squares) / _MEDIAN_SQUARE - np.median(doubt)))
+    return max(0, float(np.median(squares) / MEDIAN_SQUARE - np.median(doubt)))
 
 
 def _mirrored(bends: np.ndarray) -> np.ndarray:
     """Their mirror image about the place where it matches them, or zero if none clearly does."""
-    limit = np.quantile(np.abs(bends), 0.75)  # any single strong offset is its own mirror image
-    mild, count = bends.clip(-limit, limit), len(bends)
-    matches = np.convolve(mild, mild)
-    if matches.max() <= min(_SYMMETRIC, _CHANCE / count**0.5) * (mild @ mild):
+    (place, match), count = best_mirror(bends), len(bends)
+    if match <= min(_SYMMETRIC, _CHANCE / count**0.5):
         return np.zeros(count)
-    return ndimage.shift(bends[::-1], matches.argmax() + 1 - count, order=0)
+    return ndimage.shift(bends[::-1], place + 1 - count, order=0)
 
 
 def _lone_offsets(bends: np.ndarray, variance: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
@@ -116,7 +104,7 @@ def air_stripes(sinogram: np.ndarray, noise: float) -> np.ndarray:
     scatter = (rest**2).sum(0) / (air.sum(0) - 2)
     # A running median keeps what is wider than a stripe, edges included: a faint holder.
     lines -= ndimage.median_filter(lines, (2 * _WIDEST + 1, 1))
-    variance = np.median(lines[:, 0] ** 2 / _MEDIAN_SQUARE - _CAUTION * scatter / air.sum(0))
+    variance = np.median(lines[:, 0] ** 2 / MEDIAN_SQUARE - CAUTION * scatter / air.sum(0))
     stripes = np.zeros_like(sinogram)
     if variance > 0:
         doubt = (scatter / variance)[:, None, None] * np.eye(2)

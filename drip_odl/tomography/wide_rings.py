@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import fft, ndimage
 
-from drip_odl.scans.rings import FEWEST_VIEWS, scatter_between_parts
+from drip_odl.scans.rings import FEWEST_VIEWS
+from drip_odl.scans.stripe_bands import scatter_between_parts
 from drip_odl.tomography.pyramid import Errors, Pyramid
 
 _COHERENT = 0.1  # of the views: the draft is told of the noise that would weigh as much
