@@ -16,7 +16,7 @@ def corrections_made(report: dict[str, Any]) -> list[str]:
         "rings removed": any(row["ring_offsets_rms"] for row in rows),
         "air set to zero": any(row["air_level"] for row in rows),
         "the object is wider than the detector": wide.get("applied"),
-        "its part beyond the grid taken off": wide.get("diameter"),
+        "its part beyond the grid taken off": wide.get("diameter") or wide.get("surroundings"),
         "beam hardening straightened": made.get("beam_hardening", {}).get("applied"),
     }
     found += [what for what, done in flags.items() if done]
@@ -48,7 +48,7 @@ def verdict(report: dict[str, Any]) -> str:
             "Check --arc-deg or the angles."
         )
     if not misfit["geometry_agrees"]:
-        if report["corrections"].get("wide_object", {}).get("diameter"):
+        if report["corrections"].get("wide_object", {}).get("applied"):
             return (
                 "The image does NOT fit the scan: the views contradict each other. Check the "
                 "angles and --layout. If they are right, too much of the object lies outside the "

@@ -8,6 +8,7 @@ _UNEVEN, _DARK, _BRIGHT = 0.002, 0.15, 0.85  # of the air's counts
 _EDGE_RISE = 0.03  # of the strongest line integral; a wide cylinder rises twice as fast or more
 _UNSTEADY = 0.03  # likewise
 _WIDE_FROM = 0.1  # of the strongest line integral, left at the detector's edge
+_UNSTEADY_TOTALS = 0.1  # of their mean
 _OPENING = 12  # times a slit's edge; the shadow of a rod is 4 to 8 times as wide as its own
 _EVEN = 0.003  # a cylinder four times as wide as the detector rises by this much in a margin
 
@@ -53,16 +54,23 @@ def air_level(sinogram: np.ndarray, noise: float) -> np.ndarray:
         if (faint and width >= max(2, len(flat) // 100)) or flat.all():
             found.append((side[:, :width].mean(1), width))
     views, bins = sinogram.shape
+    steady = np.full((views, bins), level if 2 * noise < abs(level) and level < 0.03 * peak else 0)
     if not found:
-        return np.full(
-            (views, bins), level if 2 * noise < abs(level) and level < 0.03 * peak else 0
-        )
+        return steady
     left, right = (
         _beyond_noise(values, noise**2 / width) for values, width in (found[0], found[-1])
     )
     first, last = found[0][1] / 2, bins - found[-1][1] / 2
     share = ((np.arange(bins) - first) / max(1, last - first)).clip(0, 1)
-    return left[:, None] + (right - left)[:, None] * share
+    air = left[:, None] + (right - left)[:, None] * share
+    return air if _is_the_beam(air, sinogram, peak) else steady
+
+
+def _is_the_beam(air: np.ndarray, sinogram: np.ndarray, peak: float) -> bool:
+    """A plate or a far holder shades an edge evenly too, but the rest then has unsteady totals."""
+    totals = (sinogram - air).mean(1)
+    slight = np.ptp(np.quantile(air.mean(1), [0.02, 0.98])) <= _WIDE_FROM * abs(peak)
+    return bool(slight or totals.std() <= _UNSTEADY_TOTALS * abs(totals.mean()))
 
 
 def _has_even_margins(sinogram: np.ndarray, noise: float) -> bool:

@@ -1,7 +1,6 @@
 """Where the rotation axis falls on the detector."""
 
 import math
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +8,10 @@ from torch import Tensor
 
 from drip_odl.scans.consistency import Consistency
 from drip_odl.scans.geometry import Sinograms, shifted
+from drip_odl.scans.seam import FARTHEST, axis_at_seam
 
 _STEPS = 6
+_CLOSE_DEG = 0.4  # the coarse grid averages such views anyway
 _INDEPENDENT_ERRORS = 25  # smooth errors have few degrees of freedom, however many bins there are
 _FINEST = 0.02  # bins
 _CLEAR_TILT = 4  # standard errors
@@ -18,7 +19,6 @@ _CANDIDATES = 23
 _FAR_OUT = 2.0  # a position near the detector's edge needs to explain the scan twice as well
 _CLEAR_DIP = 0.5  # of what most positions leave unexplained
 _HALF_TURN_DEG = (175, 200)
-_MUCH_FINER = 3.0
 _SHORT_DEG = 75  # below, smooth errors hide in the image: measured on cuts of the Helsinki discs
 
 
@@ -30,11 +30,12 @@ class Axis:
 
 def find_axis(scan: Sinograms, wide: bool) -> Axis:
     """The position that leaves the least of the scan unexplained."""
-    slopes = np.gradient(scan.values, axis=2)
-    start = _searched(scan, slopes) if wide else _from_centroids(scan)
+    fewer = scan.with_views(_CLOSE_DEG)
+    slopes = np.gradient(fewer.values, axis=2)
+    start = _searched(fewer, slopes) if wide else _from_centroids(fewer)
     if start is None:
         return Axis(scan.geometry.axis_bin, math.inf)
-    found = _refined(scan, slopes, start, wide)
+    found = _refined(fewer, slopes, start, wide)
     return _from_seam(scan, found) if wide else found
 
 
@@ -45,6 +46,7 @@ def find_tilt(scan: Sinograms, heights: np.ndarray, wide: bool) -> float:
     """
     if len(heights) < 2:
         return 0.0
+    scan = scan.with_views(_CLOSE_DEG)
     check, tilt = Consistency(scan, wide), 0.0
     for _ in range(2 * _STEPS):
         values = shifted(scan.values, -tilt * heights)
@@ -115,7 +117,7 @@ def _searched(scan: Sinograms, slopes: np.ndarray) -> float | None:
 
     # A full turn may see only half of the object, and less than half a turn has false minima.
     short, full = scan.geometry.arc_deg < _HALF_TURN_DEG[0], scan.geometry.arc_deg > 300
-    span, penalty = (0.45, 0.0) if full else (0.1 if short else 0.3, _FAR_OUT)
+    span, penalty = (0.45, 0.0) if full else (0.1 if short else FARTHEST, _FAR_OUT)
     shifts = np.linspace(-span, span, _CANDIDATES)
     distances = np.array([distance(shift) for shift in shifts])
     if short and not distances.min() < _CLEAR_DIP * np.median(distances):
@@ -124,20 +126,13 @@ def _searched(scan: Sinograms, slopes: np.ndarray) -> float | None:
 
 
 def _from_seam(scan: Sinograms, near: Axis) -> Axis:
-    """Over half a turn, the mirrored scan must continue the scan.
-
-    On a large detector with close views, this is finer than the coarse grid. Elsewhere it can miss
-    by a quarter of the detector.
-    """
+    """With close views it is finer than the coarse grid, and what lies far out misleads it less."""
     geometry, (least, most) = scan.geometry, _HALF_TURN_DEG
-    angles, bins = geometry.angles_deg, geometry.bins
-    error = max(0.25, bins / 4 * math.radians(geometry.arc_deg / len(angles)))
-    seam = least < geometry.arc_deg < most and geometry.source_distance is None
-    if not (seam and _MUCH_FINER * error < near.uncertainty < math.inf):
+    if (
+        geometry.source_distance
+        or not least < geometry.arc_deg < most
+        or math.isinf(near.uncertainty)
+    ):
         return near
-    from algotom.prep.calculation import find_center_vo  # takes a second to import
-
-    first, last = np.clip(near.bin + 3 * near.uncertainty * np.array([-1, 1]), 0, bins - 1)
-    half_turn = scan.values[0, angles < angles[0] + 180 - 1e-3]
-    with warnings.catch_warnings(action="ignore"):  # it asks for a wider range
-        return Axis(float(find_center_vo(half_turn, first, last, ncore=1)), error)
+    found = Axis(*axis_at_seam(scan, near.bin))
+    return found if found.uncertainty < near.uncertainty else near

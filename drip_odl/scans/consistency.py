@@ -12,6 +12,7 @@ from scipy import linalg, ndimage, optimize
 from torch import Tensor
 from torch.nn import functional
 
+from drip_odl.fitting.nonnegative import roughly_nonnegative
 from drip_odl.linear.ray_geometry import ray_geometry
 from drip_odl.linear.ray_matrix import system_matrix
 from drip_odl.scans.geometry import Sinograms
@@ -110,7 +111,7 @@ class Consistency:
         def left_by(image: np.ndarray) -> float:
             return float((torch.from_numpy(image).double() @ self._shadows - row).norm() / unit)
 
-        if (rough := left_by(_roughly_nonnegative(self._gram, back[:, 0].numpy()))) < low_enough:
+        if (rough := left_by(_roughly_solved(self._gram, back[:, 0]).numpy())) < low_enough:
             return rough
         # The same least squares, with as many equations as pixels.
         target = torch.linalg.solve_triangular(self._factor, back, upper=False)
@@ -123,12 +124,10 @@ class Consistency:
         return rows - torch.cholesky_solve(self._shadows @ rows.T, self._factor).T @ self._shadows
 
 
-def _roughly_nonnegative(gram: np.ndarray, back: np.ndarray) -> np.ndarray:
-    """Projected gradients with momentum towards gram · image = back, in a tenth of NNLS's time."""
+def _roughly_solved(gram: np.ndarray, back: Tensor) -> Tensor:
+    """Towards gram · image = back without negative values, in a tenth of NNLS's time."""
     sums = gram.sum(1)  # no entry is negative, so they bound the curvature
-    scaled, target = (gram / sums[:, None]).astype("float32"), (back / sums).astype("float32")
-    image = ahead = np.zeros_like(target)
-    for step in range(1, _QUICK_STEPS):
-        image, last = np.maximum(ahead - scaled @ ahead + target, 0), image
-        ahead = image + step / (step + 3) * (image - last)
-    return image
+    scaled, target = (gram / sums[:, None]).astype("float32"), (back / torch.tensor(sums)).float()
+    return roughly_nonnegative(
+        lambda image: torch.from_numpy(scaled @ image.numpy()) - target, 0 * target, _QUICK_STEPS
+    )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import odl
-from scipy import ndimage
+from scipy.interpolate import make_interp_spline
 
 from drip_odl.operators import fan_beam, limited_angle
 
@@ -131,5 +131,9 @@ def shifted(values: np.ndarray, bins: np.ndarray) -> np.ndarray:
     """Each slice moved along the detector, by a spline that hardly blurs it."""
     if not bins.any():
         return values
-    moves = zip(values, bins, strict=True)
-    return np.stack([ndimage.shift(v, (0, by), order=5, mode="nearest") for v, by in moves])
+    places = np.arange(values.shape[2])
+    moved = [
+        make_interp_spline(places, each, 5, axis=1)((places - by).clip(0, places[-1]))
+        for each, by in zip(values, bins, strict=True)
+    ]
+    return np.array(moved, values.dtype)

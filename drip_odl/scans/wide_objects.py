@@ -9,7 +9,7 @@ from scipy import fft, ndimage
 from drip_odl.scans.air import edge_levels
 from drip_odl.scans.geometry import ScanGeometry, Sinograms
 
-_WIDEST = 8.0  # times the detector's reach; beyond, the shadow is too flat to tell
+WIDEST = 8.0  # times the detector's reach; beyond, the shadow is too flat to tell
 _DEGREE = 6
 _LEAKAGE = 2  # cosine terms over which the detector's edges smear a frequency
 _UNEVEN = 0.75  # the object's own features may lower a view's edge to this share
@@ -28,7 +28,7 @@ def likely_diameter(scan: Sinograms) -> float:
     terms = Legendre.fit(offsets, squares, _DEGREE)
     bend = abs(terms.coef[2]) + np.sqrt(np.mean(terms.coef[3:] ** 2))
     peak = max(terms.cutdeg(2)(0), terms.coef[0])
-    return min(np.ptp(offsets) * math.sqrt(peak / (1.5 * bend)), _WIDEST * geometry.reach)
+    return min(np.ptp(offsets) * math.sqrt(peak / (1.5 * bend)), WIDEST * geometry.reach)
 
 
 def beyond_the_grid(scan: Sinograms, diameter: float, extent: float) -> np.ndarray:

@@ -1,7 +1,9 @@
 """What is found once for a whole scan: the axis, the object's width and the beam hardening."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,7 @@ from drip_odl.scans.misfit import (
     scan_misfit,
 )
 from drip_odl.scans.scan import Scan
+from drip_odl.scans.surroundings import Surroundings, find_surroundings
 from drip_odl.scans.wide_objects import beyond_the_grid, likely_diameter
 from drip_odl.tomography.alignment import Alignment, align
 from drip_odl.tomography.hardening import Hardening, find_hardening
@@ -44,6 +47,7 @@ class Calibration:
     axis: Alignment | None = None  # unless it is in the user's operator
     diameter: float | None = None  # of an object that is wider than the grid
     by_slice: SliceMisfit | None = None
+    surroundings: Surroundings | None = None  # if what is beyond the grid is not even and round
 
     def misfit_of(self, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Per slice of straightened `values`, as a root mean square."""
@@ -58,6 +62,8 @@ class Calibration:
 
     def outside(self, values: np.ndarray) -> np.ndarray:
         """The part of the straightened `values` that the grid does not hold."""
+        if self.surroundings:
+            return self.surroundings(values)
         if self.diameter is None:
             return np.zeros((len(values), 1, 1), "float32")
         level = self.pyramid.output
@@ -96,12 +102,13 @@ def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
     upright = axis.upright(sample.values, range(scan.slices)[scan.sample])
     everything = Sinograms(scan.geometry, upright).with_axis(axis.bin)
     one = replace(everything, values=upright[[sample.richest]])
+    surroundings = find_surroundings(one, noise[0]) if wide and not blank else None
     pyramid = Pyramid(job.model, _output_level(scan, everything, job.side, wide), wide, job.device)
-    misfit = Misfit(0.0) if blank else scan_misfit(one, noise[0], axis.found, wide)
-    hardening = Hardening()
+    measure = partial(_misfit, axis=axis.found, wide=wide, surroundings=surroundings)
+    hardening, misfit = Hardening(), Misfit(0.0) if blank else measure(one, noise[0])
     if corrections.beam_hardening != "off" and not blank:
         forced = corrections.beam_hardening == "on"
-        hardening, misfit = _with_hardening(pyramid, one, noise, axis.found, misfit, forced)
+        hardening, misfit = _with_hardening(pyramid, one, noise, measure, misfit, forced)
     straight, diameter, by_slice = hardening.straightened(upright), None, None
     if wide:
         likely = likely_diameter(replace(everything, values=straight))
@@ -114,10 +121,23 @@ def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
             "applied": wide,
             "grid_extent": pyramid.output.extent,
             "diameter": diameter,
+            "surroundings": surroundings is not None,
         },
         "beam_hardening": {"applied": bool(hardening.evidence), **asdict(hardening)},
     }
-    return Calibration(pyramid, hardening, misfit, record, axis, diameter, by_slice)
+    return Calibration(pyramid, hardening, misfit, record, axis, diameter, by_slice, surroundings)
+
+
+def _misfit(
+    one: Sinograms, noise: float, axis: Axis, wide: bool, surroundings: Surroundings | None
+) -> Misfit:
+    """As shares of all the values, although it is read without the `surroundings`."""
+    if surroundings is None:
+        return scan_misfit(one, noise, axis, wide)
+    inside = one.values - surroundings(one.values)
+    found = scan_misfit(replace(one, values=inside), noise, axis, wide)
+    part = float(root_mean_square(inside)[0] / root_mean_square(one.values)[0])
+    return replace(found, share=part * found.share, contradiction=part * found.contradiction)
 
 
 def _require_open_beam(scan: Scan, sample: Cleaned) -> None:
@@ -131,7 +151,12 @@ def _require_open_beam(scan: Scan, sample: Cleaned) -> None:
 
 
 def _with_hardening(
-    pyramid: Pyramid, one: Sinograms, noise: np.ndarray, axis: Axis, misfit: Misfit, forced: bool
+    pyramid: Pyramid,
+    one: Sinograms,
+    noise: np.ndarray,
+    measure: Callable[[Sinograms, float], Misfit],
+    misfit: Misfit,
+    forced: bool,
 ) -> tuple[Hardening, Misfit]:
     """The hardening of one slice, and the misfit that is left without it."""
     values, wide = one.values, pyramid.wide
@@ -140,7 +165,7 @@ def _with_hardening(
     if not hardening.evidence:
         return hardening, misfit
     straight = replace(one, values=hardening.straightened(values))
-    misfit = scan_misfit(straight, (noise * hardening.noise_gain(values))[0], axis, wide)
+    misfit = measure(straight, (noise * hardening.noise_gain(values))[0])
     left = _LEFT_BY_HARDENING * hardening.bend(values)
     return hardening, replace(misfit, share=math.hypot(misfit.share, left))
 
