@@ -97,6 +97,14 @@ def test_rings_are_removed_but_a_centred_pipe_stays(random):
     assert distance(CLEAN - strong_stripes(noisy(CLEAN)), CLEAN) < 0.03
 
 
+def test_rings_are_removed_where_neighbouring_pixels_err_alike(random):
+    values = noisy(sinogram(np.arange(120) * 1.5, 512), 0.01)
+    offsets = 0.05 * ndimage.gaussian_filter1d(random.normal(size=512), 2)
+    found = find_rings(values + offsets, 180).offsets
+    assert distance(np.diff(found), np.diff(offsets)) < 0.6
+    assert abs(find_rings(values, 180).offsets).max() < 0.002
+
+
 def test_a_noisy_flats_wide_rings_do_not_become_structure(random, monkeypatch):
     values = noisy(sinogram(np.arange(90) * 2, BINS), 0.06)
     ringed = values + random.normal(0, 0.06, BINS)
@@ -108,10 +116,13 @@ def test_a_noisy_flats_wide_rings_do_not_become_structure(random, monkeypatch):
     assert result.fits.all() and error(result) < 0.9 * error(solve(ringed, **options))
 
 
-def test_layers_around_the_axis_are_not_rings():
-    layers = [((-1) ** i, (0, 0), (r, r), 0) for i, r in enumerate(np.arange(0.85, 0, -0.08))]
+@pytest.mark.parametrize("centre", [(0, 0), (0.008, 0.004), (0.03, 0.02)])
+def test_layers_around_the_axis_are_not_rings(centre, random):
+    layers = [((-1) ** i, centre, (r, r), 0) for i, r in enumerate(np.arange(0.85, 0, -0.08))]
     values = noisy(sinogram(HALF_TURN, BINS, layers, shift=3.25), 0.001)
     assert abs(find_rings(values, 180).offsets).max() < 0.002
+    values, offsets = sinogram(HALF_TURN, 256, layers, shift=1.6), random.normal(0, 0.008, 256)
+    assert distance(find_rings(noisy(values + offsets, 0.002), 180).offsets, offsets) < 1.1
 
 
 def test_a_smooth_round_object_is_not_hardened():

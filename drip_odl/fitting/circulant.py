@@ -29,7 +29,7 @@ class Circulant:
         self._power = total / (len(noise) * A.domain_size)
         # With few views, a frequency is either unseen or seen about as well as a ray sees itself.
         # Its mean power is far less, and dividing by that would slow CGLS down.
-        self._one_ray = float(self._power.mean()) * A.domain_size / max(1, int(A.reached.sum()))
+        self._one_ray = float(self._power.mean()) * A.domain_size / max(1, A.measurements)
         self._transposed = converted(self._power.T.contiguous())
 
     def inverse(self, alpha: Tensor, fine: bool = False) -> RowMap:

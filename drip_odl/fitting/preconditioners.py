@@ -85,17 +85,16 @@ def approximately(A: LinearMap) -> LinearMap:
 
 def factorise(A: LinearMap) -> None:
     """For a map that is fitted thousands of times: seconds spent on its structure pay back."""
-    if A not in _found and A.domain_size <= min(MAX_EIGENBASIS_SIZE, int(A.reached.sum())):
+    if A not in _found and A.domain_size <= min(MAX_EIGENBASIS_SIZE, A.measurements):
         _found[A] = PixelBasis(A)
     preconditioner(A, often=True)
 
 
 def _affords_eigenvectors(A: LinearMap, by_parts: bool) -> bool:
-    measurements = int(A.reached.sum())
-    if by_parts and MAX_EIGENBASIS_SIZE < measurements <= 2 * MAX_EIGENBASIS_SIZE:
+    if by_parts and MAX_EIGENBASIS_SIZE < A.measurements <= 2 * MAX_EIGENBASIS_SIZE:
         # They take the memory of a whole that is this large.
         return math.hypot(*(part.shape[0] for part in uncoupled_parts(A)[0])) <= MAX_EIGENBASIS_SIZE
-    return measurements <= MAX_EIGENBASIS_SIZE
+    return A.measurements <= MAX_EIGENBASIS_SIZE
 
 
 def preconditioner(A: LinearMap, often: bool = False) -> Preconditioner:

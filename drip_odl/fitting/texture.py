@@ -31,7 +31,7 @@ _STEPS = 8
 
 def shows_texture(A: LinearMap) -> bool:
     """Whether its data can tell such structure from errors. A blur wipes it out."""
-    enough = int(A.reached.sum()) * A.domain_shape[-1] >= _FEWEST * A.domain_size
+    enough = A.measurements * A.domain_shape[-1] >= _FEWEST * A.domain_size
     blurs = isinstance(preconditioner(A.slice_map or A), FourierBasis)
     return enough and len(A.range_shape) >= 2 and not blurs
 

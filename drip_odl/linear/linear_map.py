@@ -183,6 +183,11 @@ class LinearMap:
             return self.stand_in.reached
         return self._product.forward(white_noise(2, self.domain_size)).any(dim=0)
 
+    @functools.cached_property
+    def measurements(self) -> int:
+        """The entries of the data that it reaches."""
+        return int(self.reached.sum())
+
     def __reduce__(self) -> tuple[Any, ...]:
         return (
             (getattr, (self.T, "T"))

@@ -27,7 +27,7 @@ Pass = Callable[[Measurements, Tensor, Tensor | None], Tensor]
 
 def leaves_much_open(A: LinearMap) -> bool:
     """Whether it has a missing wedge or very few views."""
-    share = int(A.reached.sum()) / A.domain_size
+    share = A.measurements / A.domain_size
     few = share < min(0.5, _FEW / max(A.domain_shape[-2:]))
     return few or math.hypot(*lean_of(point_spread([A]))) > _WEDGE
 

@@ -23,7 +23,7 @@ _SIDE = 120
 _RAYS_PER_PIXEL = 2
 _STEPS = 200
 _NOTICEABLE = 0.01  # the views' contradiction, from which the grid is too small
-_CLEARLY = 4.0  # times less of it; a wrong arc or order leaves a third or more
+_CLEARLY = 2.0  # times less of it
 
 
 class Surroundings:

@@ -49,6 +49,11 @@ class Calibration:
     by_slice: SliceMisfit | None = None
     surroundings: Surroundings | None = None  # if what is beyond the grid is not even and round
 
+    @property
+    def holds_object(self) -> bool:
+        """Whether the grid does."""
+        return self.diameter is None and self.surroundings is None
+
     def misfit_of(self, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Per slice of straightened `values`, as a root mean square."""
         if self.by_slice:

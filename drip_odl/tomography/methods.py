@@ -27,13 +27,19 @@ _MOST_SUBPIXELS = 4  # per side
 _TV_WEIGHT = 3.0  # times the gain and σ
 
 
-def learned(pyramid: Pyramid, values: np.ndarray, errors: Errors, scan: Sinograms) -> Tensor:
-    """The model's image on the output's grid, whose data is `scan`."""
+def learned(
+    pyramid: Pyramid, values: np.ndarray, errors: Errors, scan: Sinograms, whole: bool
+) -> Tensor:
+    """The model's image on the output's grid, whose data is `scan`.
+
+    Unless the grid holds the `whole` object, what passes by casts moiré that looks like layers.
+    """
     image, last = pyramid.images(values, errors), pyramid.levels[-1]
     if last.side >= pyramid.output.side:
         image = image if last is pyramid.output else pyramid.output.resampled(image, last)
-        return _with_texture(pyramid.output, image, errors, scan)
-    image = pyramid.output.resampled(_with_texture(last, image, errors, last.data(values)), last)
+        return _with_texture(pyramid.output, image, errors, scan) if whole else image
+    image = _with_texture(last, image, errors, last.data(values)) if whole else image
+    image = pyramid.output.resampled(image, last)
     # The data has detail to add, as far as its noise allows.
     A, noise = pyramid.output.fast, replace(errors, misfit=0 * errors.misfit).total(scan)
     alpha = (noise.to(image) / (_DETAIL * object_level(image))).square()
@@ -77,12 +83,16 @@ def within_bound(
 
 
 def filtered(pyramid: Pyramid, values: np.ndarray, to_compare: bool = False) -> Tensor:
-    """If it is only `to_compare` with another image, a large one need not trace its rays."""
+    """If it is only `to_compare` with another image, it needs no margin and no traced rays."""
     level, finer = pyramid.output, 1
     if not isinstance(level, OwnLevel):
         scan, wide = Sinograms(level.geometry, values), pyramid.wide
         # The filter spreads each view beyond the detector, onto the image's corners.
-        scan = (continued(scan, level.extent) if wide else scan).within(1.42 * level.extent)
+        scan = continued(scan, level.extent) if wide else scan
+        if to_compare:
+            side = level.side - 2 * level.margin
+            level = replace(level, side=side, extent=side * level.pixel_size, margin=0)
+        scan = scan.within(1.42 * level.extent)
         # It also blurs by two pixels, so large ones are means of pixels the size of a bin.
         finer = int(np.clip(round(level.pixel_size / scan.geometry.pitch), 1, _MOST_SUBPIXELS))
         level, values = replace(level, geometry=scan.geometry, side=finer * level.side), scan.values

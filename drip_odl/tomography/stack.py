@@ -65,7 +65,7 @@ class Stack:
         sigma = torch.tensor(error).to(data)
         bound = allowed_residual(data, sigma)
         if job.method == "drip":
-            image = methods.learned(pyramid, values, errors, scan)
+            image = methods.learned(pyramid, values, errors, scan, self.calibration.holds_object)
         elif job.method == "tv":
             image = methods.by_tv(level.fast, data, sigma, job.tv_weight)
         else:
@@ -86,11 +86,10 @@ class Stack:
         if not detailed:
             return result
         measured, fbp = self._cropped(methods.measured(level.fast, image, sigma)), None
-        if has_fbp(level.exact):
-            plain = (
-                image if job.method == "fbp" else methods.filtered(pyramid, values, to_compare=True)
-            )
-            fbp = self._cropped(plain)
+        if job.method == "fbp":
+            fbp = result.image
+        elif has_fbp(level.exact):
+            fbp = methods.filtered(pyramid, values, to_compare=True)[:, 0]
         split: dict[str, Any] = {"measured_part": measured, "prior_part": result.image - measured}
         return replace(result, **split, fbp=fbp, residual_sinogram=difference[:, 0])
 
