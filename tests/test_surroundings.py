@@ -8,7 +8,7 @@ from solving import calibration, solve
 
 from drip_odl.scans.air import air_level
 from drip_odl.scans.geometry import ScanGeometry, Sinograms
-from drip_odl.scans.seam import axis_at_seam
+from drip_odl.scans.seam import axis_at_seam, shows_a_full_turn
 from drip_odl.scans.surroundings import Surroundings
 
 ANGLES = np.arange(90) * 2.0
@@ -38,9 +38,16 @@ def test_a_plate_is_reconstructed_and_no_layers_are_sought_in_its_moire(monkeypa
     assert distance(result.fbp[0][middle], picture(64, parts)[middle]) < 0.2
 
 
-def test_surroundings_do_not_excuse_a_full_turn_given_as_half_of_one():
-    made = calibration(noisy(sinogram(2 * ANGLES, 64, BODY + POSTS)), beam_hardening="off")
+@pytest.mark.parametrize(("factor", "parts"), [(2, plate(4, 0.6)), (1.5, BODY + POSTS)])
+def test_surroundings_do_not_excuse_a_wrong_arc(factor, parts):
+    made = calibration(noisy(sinogram(factor * ANGLES, 64, parts)), beam_hardening="off")
     assert not made["misfit"]["geometry_agrees"]
+
+
+def test_a_square_lattice_does_not_pass_for_a_full_turn():
+    places = 0.4 * (np.indices((9, 9)).reshape(2, -1).T - 4)
+    values = sinogram(ANGLES, 64, [(1.0, place, (0.08, 0.08), 0) for place in places])
+    assert not shows_a_full_turn(Sinograms(ScanGeometry(ANGLES, 64, 31.5), noisy(values)[None]))
 
 
 @pytest.mark.parametrize(("source", "arc_deg"), [(None, 180), (9.0, 360)])

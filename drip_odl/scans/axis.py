@@ -19,6 +19,7 @@ _CANDIDATES = 23
 _FAR_OUT = 2.0  # a position near the detector's edge needs to explain the scan twice as well
 _CLEAR_DIP = 0.5  # of what most positions leave unexplained
 _HALF_TURN_DEG = (175, 200)
+FULL_TURN_DEG = 300  # and more
 _SHORT_DEG = 75  # below, smooth errors hide in the image: measured on cuts of the Helsinki discs
 
 
@@ -116,7 +117,7 @@ def _searched(scan: Sinograms, slopes: np.ndarray) -> float | None:
         return scan.geometry.bins * (0.5 + shift) - 0.5
 
     # A full turn may see only half of the object, and less than half a turn has false minima.
-    short, full = scan.geometry.arc_deg < _HALF_TURN_DEG[0], scan.geometry.arc_deg > 300
+    short, full = scan.geometry.arc_deg < _HALF_TURN_DEG[0], scan.geometry.arc_deg > FULL_TURN_DEG
     span, penalty = (0.45, 0.0) if full else (0.1 if short else FARTHEST, _FAR_OUT)
     shifts = np.linspace(-span, span, _CANDIDATES)
     distances = np.array([distance(shift) for shift in shifts])

@@ -8,10 +8,11 @@ import numpy as np
 from drip_odl.errors import InputError
 from drip_odl.fitting.noise import estimate_noise
 from drip_odl.linear.linear_map import LinearMap
-from drip_odl.scans.axis import Axis, find_axis
+from drip_odl.scans.axis import FULL_TURN_DEG, Axis, find_axis
 from drip_odl.scans.consistency import Consistency
 from drip_odl.scans.geometry import Sinograms
 from drip_odl.scans.noise import in_one_value
+from drip_odl.scans.seam import shows_a_full_turn
 from drip_odl.scans.wide_objects import passing_detail
 
 # As shares of the data's root mean square.
@@ -54,7 +55,9 @@ def scan_misfit(scan: Sinograms, noise: float, axis: Axis, wide: bool) -> Misfit
     given = Consistency(scan, wide)
     centred = Consistency(scan.with_axis(axis.bin), wide) if off > 0.1 else given
     used = given.error(scan.values, noise)
-    best, arc_agrees = min(used, centred.error(scan.values, noise)), True
+    best = min(used, centred.error(scan.values, noise))
+    # Inside a wide object, what lies around it could explain a full turn given as less.
+    arc_agrees = not (wide and geometry.arc_deg < FULL_TURN_DEG and shows_a_full_turn(scan))
     strain = 0.0 if wide else centred.strain(scan.values, noise, _STRAINED)
     if not wide and (best > _TOO_MUCH * _HARMLESS or strain > _STRAINED):
         rivals = list(_on_other_arcs(scan))

@@ -7,7 +7,7 @@ several bins, and on a large scan it takes a minute.
 import math
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, signal
 
 from drip_odl.scans.geometry import Sinograms
 
@@ -17,6 +17,8 @@ _INDEPENDENT_ERRORS = 8
 FARTHEST = 0.3  # of the detector, from its centre
 _APART = 0.12  # likewise; a position this far from the expected one must match twice as well
 _CLEARLY = 1.5
+_COARSE_BINS, _DETAIL_BINS = 96, 1.5
+_SAME_SIGNS = 0.35  # a correlation; on half a turn it is up to about a quarter
 
 
 def axis_at_seam(scan: Sinograms, near: float) -> tuple[float, float]:
@@ -56,3 +58,19 @@ def _mirror_between(a: np.ndarray, b: np.ndarray, near: float) -> tuple[float, f
     bend = left + right - 2 * least
     error = math.sqrt(2 * max(0, least) / bend / _INDEPENDENT_ERRORS)
     return float(best + (left - right) / (2 * bend)) / 2, error / 2
+
+
+def shows_a_full_turn(scan: Sinograms) -> bool:
+    """Whether the detail in one slice's later views mirrors that in the earlier ones."""
+    values = scan.with_pitch(scan.geometry.width / _COARSE_BINS).values[0]
+    detail = ndimage.gaussian_laplace(values, _DETAIL_BINS, mode="nearest", axes=1)
+    half, bins = len(values) // 2, values.shape[1]
+    # Signs count faint detail as much as the outline. What all views share may be round.
+    early, late = (np.sign(part - part.mean(0)) for part in (detail[:half], detail[half:][:half]))
+    shared = np.convolve(np.ones(bins), np.ones(bins))
+    opposite, itself = (
+        (signal.fftconvolve(early, other, axes=1).mean(0) / shared)[shared > bins / 2].max()
+        for other in (late, early)
+    )
+    # A square lattice about the axis repeats after a quarter turn, but so does each view itself.
+    return bool(opposite > max(_SAME_SIGNS, _CLEARLY * itself))
