@@ -6,6 +6,7 @@ from ellipses import BODY, noisy, picture, sinogram
 from helpers import distance
 from solving import calibration, solve
 
+from drip_odl import read_scan
 from drip_odl.scans.air import air_level
 from drip_odl.scans.geometry import ScanGeometry, Sinograms
 from drip_odl.scans.seam import axis_at_seam, shows_a_full_turn
@@ -42,6 +43,18 @@ def test_a_plate_is_reconstructed_and_no_layers_are_sought_in_its_moire(monkeypa
 def test_surroundings_do_not_excuse_a_wrong_arc(factor, parts):
     made = calibration(noisy(sinogram(factor * ANGLES, 64, parts)), beam_hardening="off")
     assert not made["misfit"]["geometry_agrees"]
+
+
+def test_views_behind_opaque_posts_are_left_out_but_not_those_through_a_pin(random):
+    def kept(parts):
+        counts = random.poisson(1e4 * np.exp(-sinogram(ANGLES, 64, BODY + parts)) + 30)
+        scan = read_scan(counts, flats=np.full((3, 64), 1e4), arc_deg=180, lost_views="drop")
+        return set(scan.geometry.angles_deg)
+
+    shadows = sinogram(ANGLES, 64, posts := [(15.0, *post[1:]) for post in POSTS])
+    clear, found = set(ANGLES[~shadows.any(1)]), kept(posts)
+    assert found <= clear and len(clear - found) <= 2
+    assert len(kept([(60.0, (0.8, 0), (0.06, 0.06), 0)])) == len(ANGLES)
 
 
 def test_a_square_lattice_does_not_pass_for_a_full_turn():

@@ -1,5 +1,6 @@
-"""Views that did not measure the object: a closed shutter, padding, a stray or torn frame."""
+"""Views that did not measure the object: a closed shutter, a post, padding, a torn frame."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from drip_odl.scans.scan import Scan
 _DARK = 3.0  # a line integral that leaves 5% of the beam
 _BLANK = 0.1  # of a usual view's strength
 _ABRUPT = 0.05  # likewise
+_PENUMBRA = 0.008  # of the views, on each side of such a shadow
 _USUAL_STEPS = 8
 _LISTED = 4
 
@@ -20,7 +22,7 @@ _LISTED = 4
 def lost_views(scan: Scan, sample: np.ndarray) -> np.ndarray:
     """Per view. None counts as lost where too few would be left, which has another cause."""
     if scan.options.lost_views != "keep" and not scan.options.operator:
-        lost = _lost(sample)
+        lost = _lost(sample, scan.flats is not None or scan.options.counts)
         if (~lost).sum() >= 2:
             return lost
     return np.zeros(scan.frames.length("views"), bool)
@@ -47,7 +49,7 @@ def without_views(scan: Scan, lost: np.ndarray) -> Scan:
     )
 
 
-def _lost(values: np.ndarray) -> np.ndarray:
+def _lost(values: np.ndarray, counted: bool) -> np.ndarray:
     """Per view, judged on the slice that shows the most, of (slices, views, bins)."""
     unusable = np.isnan(values)
     shares = unusable.mean(2)
@@ -58,7 +60,8 @@ def _lost(values: np.ndarray) -> np.ndarray:
     if lost.all() or shares[richest].min() >= MOST_UNUSABLE:
         return lost
     sinogram = filled(values[richest], unusable[richest])
-    for test in (_blank, _dark, _abrupt):
+    # Only counts tell how much of the beam is left.
+    for test in (_blank, _dark, *[_behind_a_post] * counted, _abrupt):
         lost[~lost] = test(sinogram[~lost])
     return lost
 
@@ -84,6 +87,14 @@ def _dark(sinogram: np.ndarray) -> np.ndarray:
     """Even its brightest part is darker than the object."""
     low, high = np.quantile(sinogram, [0.1, 0.9], axis=1)
     return low > max(np.quantile(low, 0.1) + _DARK, np.quantile(high, 0.25))
+
+
+def _behind_a_post(sinogram: np.ndarray) -> np.ndarray:
+    """From when an opaque shadow enters at the detector's edge until it has left."""
+    peaks, edges = _despiked(sinogram).max(1), edge_levels(sinogram)
+    opaque = max(_DARK, 2 * np.quantile(peaks, 0.25))
+    behind = ndimage.binary_propagation(edges.max(0) > opaque, mask=peaks > opaque)
+    return ndimage.binary_dilation(behind, iterations=math.ceil(_PENUMBRA * len(sinogram)))
 
 
 def _abrupt(sinogram: np.ndarray) -> np.ndarray:

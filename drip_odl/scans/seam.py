@@ -23,7 +23,7 @@ _SAME_SIGNS = 0.35  # a correlation; on half a turn it is up to about a quarter
 
 def axis_at_seam(scan: Sinograms, near: float) -> tuple[float, float]:
     """The position and its standard error, for one slice. One that is `near` a bin is preferred."""
-    geometry = scan.geometry
+    geometry = (scan := scan.with_views(0)).geometry
     half_turn = geometry.angles_deg < geometry.angles_deg[0] + 180 - 1e-3
     angles, values = geometry.angles_deg[half_turn], scan.values[0, half_turn].astype(float)
     move = geometry.bins / 2 * math.radians(180 / len(angles))

@@ -12,7 +12,7 @@ from benchmarks.timing import Row
 from drip_odl import load, reconstruct_scan, wrap
 
 _BINS, _VIEWS, _PHOTONS, _THICKEST = 96, 120, 1e5, 1.5
-_KINDS = ("rod", "block", "filled pipe", "dense core")
+_KINDS = ("rod", "block", "filled pipe", "dense core", "plate", "rod between posts")
 _SAMPLES = 2
 
 
@@ -28,6 +28,9 @@ def _specimen(kind: str, width: int, random: np.random.Generator) -> np.ndarray:
         "block": rock * np.outer(abs(axis) < 0.6, abs(axis) < 0.75),
         "filled pipe": np.where(radius < 0.75, rock, 6.0 * (radius < 0.9)),
         "dense core": rock * (radius < 0.7 / width) + 0.4 * (radius < 0.9),
+        "plate": rock * np.outer(abs(axis) < 0.5 / width, abs(axis) < 0.9),
+        "rod between posts": rock * (radius < 0.7 / width)
+        + (np.hypot(axis[:, None] - 0.2, abs(axis) - 0.8) < 0.1),
     }[kind].astype("float32")
 
 
