@@ -78,7 +78,8 @@ def test_what_shades_an_edge_is_not_taken_for_a_drifting_beam():
         values = sinogram(ANGLES, 128, parts)
         assert abs(air_level(noisy(values / values.max(), 0.03), 0.03)).max() < 0.03
     drift = np.linspace(0, 0.3, len(ANGLES))[:, None]
-    assert abs(air_level(noisy(sinogram(ANGLES, 128) + drift), 0.004) - drift).max() < 0.01
+    for values in (sinogram(ANGLES, 128), np.zeros((len(ANGLES), 128))):
+        assert abs(air_level(noisy(values + drift), 0.004) - drift).max() < 0.01
 
 
 @pytest.mark.parametrize("shift", [-11.3, 0.6, 7.75])

@@ -8,7 +8,7 @@ _UNEVEN, _DARK, _BRIGHT = 0.002, 0.15, 0.85  # of the air's counts
 _EDGE_RISE = 0.03  # of the strongest line integral; a wide cylinder rises twice as fast or more
 _UNSTEADY = 0.03  # likewise
 _WIDE_FROM = 0.1  # of the strongest line integral, left at the detector's edge
-_UNSTEADY_TOTALS = 0.1  # of their mean
+_UNSTEADY_TOTALS = 0.1  # of their mean, or in a faint slice of the drift
 _OPENING = 12  # times a slit's edge; the shadow of a rod is 4 to 8 times as wide as its own
 _EVEN = 0.003  # a cylinder four times as wide as the detector rises by this much in a margin
 
@@ -68,9 +68,9 @@ def air_level(sinogram: np.ndarray, noise: float) -> np.ndarray:
 
 def _is_the_beam(air: np.ndarray, sinogram: np.ndarray, peak: float) -> bool:
     """A plate or a far holder shades an edge evenly too, but the rest then has unsteady totals."""
-    totals = (sinogram - air).mean(1)
-    slight = np.ptp(np.quantile(air.mean(1), [0.02, 0.98])) <= _WIDE_FROM * abs(peak)
-    return bool(slight or totals.std() <= _UNSTEADY_TOTALS * abs(totals.mean()))
+    totals, drift = (sinogram - air).mean(1), np.ptp(np.quantile(air.mean(1), [0.02, 0.98]))
+    steady = totals.std() <= _UNSTEADY_TOTALS * max(abs(totals.mean()), drift)
+    return bool(steady or drift <= _WIDE_FROM * abs(peak))
 
 
 def _has_even_margins(sinogram: np.ndarray, noise: float) -> bool:
