@@ -1,12 +1,14 @@
 """Plates, holders and posts, which reach far beyond the detector."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from ellipses import BODY, noisy, picture, sinogram
 from helpers import distance
 from solving import calibration, solve
 
-from drip_odl import read_scan
+from drip_odl import InputError, read_scan
 from drip_odl.scans.air import air_level
 from drip_odl.scans.geometry import ScanGeometry, Sinograms
 from drip_odl.scans.seam import axis_at_seam, shows_a_full_turn
@@ -55,6 +57,12 @@ def test_views_behind_opaque_posts_are_left_out_but_not_those_through_a_pin(rand
     clear, found = set(ANGLES[~shadows.any(1)]), kept(posts)
     assert found <= clear and len(clear - found) <= 2
     assert len(kept([(60.0, (0.8, 0), (0.06, 0.06), 0)])) == len(ANGLES)
+
+
+def test_the_grid_around_a_wide_object_must_fit_into_memory(monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1e9))
+    with pytest.raises(InputError, match=r"1000 pixels per side needs about 1\.6 GB"):
+        solve(noisy(sinogram(ANGLES[::5], 32, zoom=1.8)), size=1000)
 
 
 def test_a_square_lattice_does_not_pass_for_a_full_turn():

@@ -3,6 +3,7 @@
 import functools
 import gc
 import importlib
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -55,6 +56,9 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
         )
     else:
         options = tyro.cli(_COMMANDS[command], args=arguments, config=_STYLE)
+    if isinstance(options, Reconstruct | Deblur):
+        # On a large image, the networks would spend half their time waiting for small pages.
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
         module = re.sub(r"(?<=.)([A-Z])", r"_\1", type(options).__name__).lower()
         module = "train" if isinstance(options, Train) else module

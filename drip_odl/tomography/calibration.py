@@ -107,8 +107,9 @@ def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
     upright = axis.upright(sample.values, range(scan.slices)[scan.sample])
     everything = Sinograms(scan.geometry, upright).with_axis(axis.bin)
     one = replace(everything, values=upright[[sample.richest]])
-    surroundings = find_surroundings(one, noise[0]) if wide and not blank else None
     pyramid = Pyramid(job.model, _output_level(scan, everything, job.side, wide), wide, job.device)
+    job.require_memory(pyramid.output.side)
+    surroundings = find_surroundings(one, noise[0]) if wide and not blank else None
     measure = partial(_misfit, axis=axis.found, wide=wide, surroundings=surroundings)
     hardening, misfit = Hardening(), Misfit(0.0) if blank else measure(one, noise[0])
     if corrections.beam_hardening != "off" and not blank:

@@ -35,7 +35,7 @@ class Job:
             self.method == "tv" and 0 < self.tv_weight < math.inf
         ):
             raise InputError("--tv-weight must be above zero, and goes with --method tv.")
-        percent, side, geometry = self.corrections.misfit_percent, self.side, self.scan.geometry
+        percent, side = self.corrections.misfit_percent, self.side
         if percent is not None and not 0 <= percent <= 100:
             raise InputError(f"--misfit-percent must lie in 0…100, not {percent}.")
         if not abs(tilt := self.corrections.axis_tilt_deg or 0) <= _MOST_TILT_DEG:
@@ -44,6 +44,11 @@ class Job:
             raise InputError(
                 f"The image would have {side} pixels per side. Give --size 16 to 8192."
             )
-        rays = min(side, geometry.bins) * min(4 * side, len(geometry.angles_deg))
-        needed = BYTES_PER_PIXEL * side**2 + _BYTES_PER_RAY * rays
+        self.require_memory(side)
+
+    def require_memory(self, grid_side: int) -> None:
+        """The grid around a wide object is larger than the image."""
+        side, geometry = self.side, self.scan.geometry
+        rays = min(side, geometry.bins) * min(4 * grid_side, len(geometry.angles_deg))
+        needed = BYTES_PER_PIXEL * grid_side**2 + _BYTES_PER_RAY * rays
         require_memory(needed, f"An image of {side} pixels per side", "Lower --size.", self.device)

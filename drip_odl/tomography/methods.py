@@ -23,6 +23,7 @@ from drip_odl.tomography.pyramid import Errors, Pyramid, as_data
 _SHARPENING_ALPHA = 3.0  # times the squared gain, for the fit after a change of grid
 _DETAIL = 0.05  # what a coarser grid lacks, relative to the object's brightness
 _LEAST_ALPHA = 1e-5  # times ‖A‖²
+_MOST_SEARCHES = 4
 _MOST_SUBPIXELS = 4  # per side
 _TV_WEIGHT = 3.0  # times the gain and σ
 
@@ -62,24 +63,39 @@ def within_bound(
 
     A large change that the rays hardly see would be the scan's errors, magnified, and is not made.
     """
+    first, first_difference = image, difference
+    image, difference = image.clone(), difference.clone()
     beyond = (norms(difference) > bound).nonzero()[:, 0]
-    if not len(beyond):
-        return image, difference
-    # The faster projector is a little off, so it is asked only for the change.
-    A = level.fast
-    target = difference[beyond] + A(image[beyond])
+    # Tracing a large scan's rays takes as long as a fit, so it only checks each search's result.
+    for _ in range(_MOST_SEARCHES):
+        if not len(beyond):
+            break
+        change, reached = _least_change(
+            level.fast, image[beyond], difference[beyond], bound[beyond]
+        )
+        beyond = beyond[reached]
+        image[beyond] += change[reached]
+        difference[beyond] = data[beyond] - level.exact(image[beyond])
+        beyond = beyond[norms(difference[beyond]) > bound[beyond]]
+    spoilt = magnifies_errors(level.fast, first, image - first, difference - first_difference)
+    image[spoilt], difference[spoilt] = first[spoilt], first_difference[spoilt]
+    return image, difference
+
+
+def _least_change(
+    A: LinearMap, image: Tensor, difference: Tensor, bound: Tensor
+) -> tuple[Tensor, Tensor]:
+    """About the least that brings the `difference` within the bound, and whether any does."""
+    target = difference + A(image)  # the faster projector is a little off, so only changes count
 
     def solve(some: Tensor, alpha: Tensor) -> tuple[Tensor, ...]:
-        samples = beyond[some]
-        found = fit(A, target[some], image[samples], alpha, LOOSE_TOLERANCE / 10)
-        left = data[samples] - level.exact(found)
-        return (norms(left) / bound[samples]).nan_to_num(), found, left
+        found = fit(A, target[some], image[some], alpha, LOOSE_TOLERANCE / 10)
+        misfit = (norms(target[some] - A(found)) / bound[some]).nan_to_num()
+        return misfit, found - image[some], misfit <= 1
 
-    most = A.norm**2 * torch.ones_like(bound[beyond])
-    fitted, left = largest_fitting_alpha(solve, most, _LEAST_ALPHA * A.norm**2)[1]
-    sound = ~magnifies_errors(A, image[beyond], fitted - image[beyond], left - difference[beyond])
-    changed = (beyond[sound],)
-    return image.index_put(changed, fitted[sound]), difference.index_put(changed, left[sound])
+    most = A.norm**2 * torch.ones_like(bound)
+    change, reached = largest_fitting_alpha(solve, most, _LEAST_ALPHA * A.norm**2)[1]
+    return change, reached
 
 
 def filtered(pyramid: Pyramid, values: np.ndarray, to_compare: bool = False) -> Tensor:
