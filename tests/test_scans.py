@@ -1,6 +1,8 @@
 """From line integrals in closed form back to the phantom."""
 
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import astra
 import numpy as np
@@ -112,6 +114,16 @@ def test_the_last_fit_mends_a_poor_image_but_does_not_magnify_a_slices_errors(mo
     monkeypatch.setattr(methods, "learned", lambda *given: 0.8 * learned(*given))
     result = solve(noisy(CLEAN), beam_hardening="off")
     assert result.fits.all() and error(result) < 0.1
+
+
+def test_a_poor_image_is_mended_with_one_pass_of_the_exact_projector():
+    A, truth = wrap(limited_angle(32, 40)), torch.tensor(picture(32)).float()[None, None]
+    level = SimpleNamespace(fast=A, exact=mock.Mock(wraps=A))
+    images, data = torch.cat([0.8 * truth, truth]), A(truth).expand(2, -1, -1, -1)
+    bound = 0.01 * data.flatten(1).norm(dim=1)
+    mended, difference = methods.within_bound(level, data, images, bound)
+    assert torch.allclose(difference, data - A(mended), atol=1e-4) and level.exact.call_count == 1
+    assert 0.9 * bound[0] < difference[0].norm() <= bound[0] and torch.equal(mended[1], truth[0])
 
 
 def test_the_bound_is_kept_where_the_faster_projector_is_off(monkeypatch):

@@ -11,7 +11,7 @@ from drip_odl.classical.fbp import fbp_image
 from drip_odl.classical.tv import tv
 from drip_odl.fitting.data_fit import LOOSE_TOLERANCE, fit, measured_part
 from drip_odl.fitting.discrepancy import largest_fitting_alpha, magnifies_errors
-from drip_odl.fitting.per_sample import norms, or_one
+from drip_odl.fitting.per_sample import norms, or_one, spread
 from drip_odl.fitting.texture import missed_texture, shows_texture
 from drip_odl.linear.linear_map import LinearMap, wrap
 from drip_odl.models.problem import START_SPREAD, object_level
@@ -56,46 +56,45 @@ def _with_texture(level: Level, image: Tensor, errors: Errors, scan: Sinograms) 
     return image + missed_texture(A, image, data - A(image), sigma, term)
 
 
-def within_bound(
-    level: Level, data: Tensor, image: Tensor, difference: Tensor, bound: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The image and its `difference` from the data, after a fit that just keeps the bound.
+def within_bound(level: Level, data: Tensor, image: Tensor, bound: Tensor) -> tuple[Tensor, Tensor]:
+    """The image and its difference from the data, after a fit that just keeps the bound.
 
-    A large change that the rays hardly see would be the scan's errors, magnified, and is not made.
+    Tracing a large scan's rays takes as long as many fits, so it only checks each search's result.
     """
-    first, first_difference = image, difference
-    image, difference = image.clone(), difference.clone()
-    beyond = (norms(difference) > bound).nonzero()[:, 0]
-    # Tracing a large scan's rays takes as long as a fit, so it only checks each search's result.
+    image, difference = image.clone(), data - level.fast(image)
+    unchecked, mendable = (torch.ones_like(bound, dtype=torch.bool) for _ in range(2))
     for _ in range(_MOST_SEARCHES):
-        if not len(beyond):
+        if (beyond := mendable & (norms(difference) > bound)).any():
+            change, sound = _least_change(
+                level.fast, *(v[beyond] for v in (image, difference, bound))
+            )
+            image[beyond] += change * spread(sound, change)
+            mendable[beyond] = sound
+            unchecked |= beyond & mendable
+        if not unchecked.any():
             break
-        change, reached = _least_change(
-            level.fast, image[beyond], difference[beyond], bound[beyond]
-        )
-        beyond = beyond[reached]
-        image[beyond] += change[reached]
-        difference[beyond] = data[beyond] - level.exact(image[beyond])
-        beyond = beyond[norms(difference[beyond]) > bound[beyond]]
-    spoilt = magnifies_errors(level.fast, first, image - first, difference - first_difference)
-    image[spoilt], difference[spoilt] = first[spoilt], first_difference[spoilt]
+        difference[unchecked] = data[unchecked] - level.exact(image[unchecked])
+        unchecked.fill_(False)
     return image, difference
 
 
 def _least_change(
     A: LinearMap, image: Tensor, difference: Tensor, bound: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """About the least that brings the `difference` within the bound, and whether any does."""
+    """About the least that brings the `difference` within the bound, and whether it is sound.
+
+    A large change that the rays hardly see would be the scan's errors, magnified.
+    """
     target = difference + A(image)  # the faster projector is a little off, so only changes count
 
     def solve(some: Tensor, alpha: Tensor) -> tuple[Tensor, ...]:
         found = fit(A, target[some], image[some], alpha, LOOSE_TOLERANCE / 10)
-        misfit = (norms(target[some] - A(found)) / bound[some]).nan_to_num()
-        return misfit, found - image[some], misfit <= 1
+        left = target[some] - A(found)
+        return (norms(left) / bound[some]).nan_to_num(), found - image[some], left
 
     most = A.norm**2 * torch.ones_like(bound)
-    change, reached = largest_fitting_alpha(solve, most, _LEAST_ALPHA * A.norm**2)[1]
-    return change, reached
+    change, left = largest_fitting_alpha(solve, most, _LEAST_ALPHA * A.norm**2)[1]
+    return change, (norms(left) <= bound) & ~magnifies_errors(A, image, change, left - difference)
 
 
 def filtered(pyramid: Pyramid, values: np.ndarray, to_compare: bool = False) -> Tensor:

@@ -70,9 +70,10 @@ class Stack:
             image = methods.by_tv(level.fast, data, sigma, job.tv_weight)
         else:
             image = methods.filtered(pyramid, values)
-        difference = data - level.exact(image)
         if job.method == "drip" and misfit.geometry_agrees:
-            image, difference = methods.within_bound(level, data, image, difference, bound)
+            image, difference = methods.within_bound(level, data, image, bound)
+        else:
+            difference = data - level.exact(image)
         figures = {
             "white_noise": gain * cleaned.each("white_noise"),
             "wide_ring_offsets_rms": root_mean_square(rings),
