@@ -11,7 +11,8 @@ from drip_odl.cli.scan_verdict import corrections_made, verdict
 from drip_odl.scans.air import lacks_air
 from drip_odl.scans.axis import Axis, _from_seam, find_axis, find_tilt
 from drip_odl.scans.geometry import ScanGeometry, Sinograms
-from drip_odl.scans.wide_objects import beyond_the_grid, likely_diameter
+from drip_odl.scans.surroundings import Surroundings
+from drip_odl.scans.wide_objects import likely_diameter
 
 
 @pytest.fixture(autouse=True)
@@ -100,8 +101,11 @@ def test_what_lies_beyond_the_grid_is_found_for_each_slice(source, shift):
 
     assert likely_diameter(rods(5)) == pytest.approx(10, rel=0.01)
     scan = rods(5, 0.5)
-    held = scan.values - beyond_the_grid(scan, 10, 4)
-    assert distance(held, rods(2, 0.5).values) < 1e-3
+    held, radius = (
+        scan.values - Surroundings(geometry, False)(scan.values),
+        geometry.enclosing(True) / 2,
+    )
+    assert distance(held, rods(radius, 0.5).values) < 0.1
 
 
 def test_the_axis_is_found_inside_an_object_over_half_a_turn():

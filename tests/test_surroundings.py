@@ -11,6 +11,7 @@ from solving import calibration, solve
 from drip_odl import InputError, read_scan
 from drip_odl.scans.air import air_level
 from drip_odl.scans.geometry import ScanGeometry, Sinograms
+from drip_odl.scans.rings import air_stripes
 from drip_odl.scans.seam import axis_at_seam, shows_a_full_turn
 from drip_odl.scans.surroundings import Surroundings
 
@@ -65,6 +66,11 @@ def test_the_grid_around_a_wide_object_must_fit_into_memory(monkeypatch):
         solve(noisy(sinogram(ANGLES[::5], 32, zoom=1.8)), size=1000)
 
 
+def test_a_plate_seen_face_on_is_not_air_and_its_pores_are_no_stripes():
+    values = sinogram(ANGLES, 96, plate(6, 0.3))
+    assert not air_stripes(noisy(values / values.max(), 0.003), 0.003).any()
+
+
 def test_a_square_lattice_does_not_pass_for_a_full_turn():
     places = 0.4 * (np.indices((9, 9)).reshape(2, -1).T - 4)
     values = sinogram(ANGLES, 64, [(1.0, place, (0.08, 0.08), 0) for place in places])
@@ -75,9 +81,9 @@ def test_a_square_lattice_does_not_pass_for_a_full_turn():
 def test_each_slices_surroundings_are_found(source, arc_deg):
     angles = ANGLES * arc_deg / 180
     far = np.stack([sinogram(angles, 64, parts, 3, source) for parts in (POSTS, HOLDER)])
-    surroundings = Surroundings(ScanGeometry(angles, 64, 34.5, 2 / 64, source))
+    surroundings = Surroundings(ScanGeometry(angles, 64, 34.5, 2 / 64, source), detailed=True)
     found = surroundings(np.r_[far + sinogram(angles, 64, BODY, 3, source), 0 * far[:1]])
-    assert all(distance(*pair) < 0.15 for pair in zip(found[:2], far, strict=True))
+    assert max(distance(*pair) for pair in zip(found[:2], far, strict=True)) < 0.15
     assert not found[2].any()
 
 

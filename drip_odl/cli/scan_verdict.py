@@ -16,7 +16,7 @@ def corrections_made(report: dict[str, Any]) -> list[str]:
         "rings removed": any(row["ring_offsets_rms"] for row in rows),
         "air set to zero": any(row["air_level"] for row in rows),
         "the object is wider than the detector": wide.get("applied"),
-        "its part beyond the grid taken off": wide.get("diameter") or wide.get("surroundings"),
+        "its part beyond the grid taken off": wide.get("surroundings"),
         "beam hardening straightened": made.get("beam_hardening", {}).get("applied"),
     }
     found += [what for what, done in flags.items() if done]

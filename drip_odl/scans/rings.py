@@ -88,11 +88,12 @@ def _lone_offsets(bends: np.ndarray, variance: np.ndarray, mirrored: np.ndarray)
 
 def air_stripes(sinogram: np.ndarray, noise: float) -> np.ndarray:
     """Beside the object, wider stripes show too, and how they drift as the flats grow old."""
-    level = np.median(edge_levels(sinogram).min(0))
+    lowest, level = np.quantile(edge_levels(sinogram).min(0), [0.02, 0.5])
     band = max(6 * noise, _FAINT * (np.quantile(sinogram, 0.995) - level))
     air = ~ndimage.maximum_filter1d(abs(sinogram - level) > band, 2 * _CLEARANCE + 1)
     known = air.mean(0) >= _LEAST_AIR
-    if len(sinogram) < FEWEST_VIEWS or known.sum() < 4 * _CLEARANCE:
+    # A plate is even too in many views, but the air shows beside it in others.
+    if len(sinogram) < FEWEST_VIEWS or known.sum() < 4 * _CLEARANCE or level - lowest > band:
         return np.zeros_like(sinogram)
     air, trends = air[:, known], np.vander(np.linspace(-1, 1, len(sinogram)), 2, increasing=True)
     gram = np.einsum("vi,vj,vb->bij", trends, trends, air, optimize=True)

@@ -6,13 +6,11 @@ import numpy as np
 from numpy.polynomial import Legendre
 from scipy import fft, ndimage
 
-from drip_odl.scans.air import edge_levels
 from drip_odl.scans.geometry import ScanGeometry, Sinograms
 
 WIDEST = 8.0  # times the detector's reach; beyond, the shadow is too flat to tell
 _DEGREE = 6
 _LEAKAGE = 2  # cosine terms over which the detector's edges smear a frequency
-_UNEVEN = 0.75  # the object's own features may lower a view's edge to this share
 
 
 def likely_diameter(scan: Sinograms) -> float:
@@ -29,21 +27,6 @@ def likely_diameter(scan: Sinograms) -> float:
     bend = abs(terms.coef[2]) + np.sqrt(np.mean(terms.coef[3:] ** 2))
     peak = max(terms.cutdeg(2)(0), terms.coef[0])
     return min(np.ptp(offsets) * math.sqrt(peak / (1.5 * bend)), WIDEST * geometry.reach)
-
-
-def beyond_the_grid(scan: Sinograms, diameter: float, extent: float) -> np.ndarray:
-    """The line integrals of what an even object of this diameter has outside the grid's `extent`.
-
-    Left in the data, they would be heaped onto the grid and raise every value.
-    """
-    geometry, values, offsets = scan.geometry, scan.values, _offsets(scan.geometry)
-    means = values.mean(2, keepdims=True)
-    # A slice whose shadow falls off further than that is narrower than the others.
-    lowest = np.quantile(edge_levels(values).min(0) / means[..., 0].clip(1e-30), 0.05, axis=1)
-    fall = np.sqrt((1 - (lowest.clip(0) / _UNEVEN) ** 2).clip(1e-12))
-    outer = np.minimum(diameter, geometry.reach / fall).clip(extent)[:, None, None]
-    whole, held = (np.sqrt((each**2 - 4 * offsets**2).clip(0)) for each in (outer, extent))
-    return means * ((whole - held) / whole.mean(2, keepdims=True)).astype("float32")
 
 
 def passing_detail(scan: Sinograms, white: np.ndarray, extent: float) -> np.ndarray:

@@ -26,8 +26,8 @@ from drip_odl.scans.misfit import (
     scan_misfit,
 )
 from drip_odl.scans.scan import Scan
-from drip_odl.scans.surroundings import Surroundings, find_surroundings
-from drip_odl.scans.wide_objects import beyond_the_grid, likely_diameter
+from drip_odl.scans.surroundings import Surroundings
+from drip_odl.scans.wide_objects import likely_diameter
 from drip_odl.tomography.alignment import Alignment, align
 from drip_odl.tomography.hardening import Hardening, find_hardening
 from drip_odl.tomography.job import Job
@@ -45,14 +45,8 @@ class Calibration:
     misfit: Misfit
     record: dict[str, Any]
     axis: Alignment | None = None  # unless it is in the user's operator
-    diameter: float | None = None  # of an object that is wider than the grid
+    surroundings: Surroundings | None = None  # unless the grid holds the whole object
     by_slice: SliceMisfit | None = None
-    surroundings: Surroundings | None = None  # if what is beyond the grid is not even and round
-
-    @property
-    def holds_object(self) -> bool:
-        """Whether the grid does."""
-        return self.diameter is None and self.surroundings is None
 
     def misfit_of(self, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Per slice of straightened `values`, as a root mean square."""
@@ -67,12 +61,9 @@ class Calibration:
 
     def outside(self, values: np.ndarray) -> np.ndarray:
         """The part of the straightened `values` that the grid does not hold."""
-        if self.surroundings:
-            return self.surroundings(values)
-        if self.diameter is None:
+        if self.surroundings is None:
             return np.zeros((len(values), 1, 1), "float32")
-        level = self.pyramid.output
-        return beyond_the_grid(Sinograms(level.geometry, values), self.diameter, level.extent)
+        return self.surroundings(values)
 
 
 def calibrate(job: Job, A: LinearMap | None = None) -> Calibration:
@@ -109,8 +100,9 @@ def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
     one = replace(everything, values=upright[[sample.richest]])
     pyramid = Pyramid(job.model, _output_level(scan, everything, job.side, wide), wide, job.device)
     job.require_memory(pyramid.output.side)
-    surroundings = find_surroundings(one, noise[0]) if wide and not blank else None
-    measure = partial(_misfit, axis=axis.found, wide=wide, surroundings=surroundings)
+    around = Surroundings(one.geometry, detailed=True)
+    explaining = around if wide and not blank and around.explain(one, noise[0]) else None
+    measure = partial(_misfit, axis=axis.found, wide=wide, surroundings=explaining)
     hardening, misfit = Hardening(), Misfit(0.0) if blank else measure(one, noise[0])
     if corrections.beam_hardening != "off" and not blank:
         forced = corrections.beam_hardening == "on"
@@ -119,6 +111,7 @@ def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
     if wide:
         likely = likely_diameter(replace(everything, values=straight))
         diameter = likely if likely > pyramid.output.extent else None
+    surroundings = explaining or (Surroundings(one.geometry, detailed=False) if diameter else None)
     if scan.slices > 1 and corrections.misfit_percent is None:
         by_slice = SliceMisfit(replace(one, values=straight[[sample.richest]]), misfit.share, wide)
     record = {
@@ -131,7 +124,7 @@ def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
         },
         "beam_hardening": {"applied": bool(hardening.evidence), **asdict(hardening)},
     }
-    return Calibration(pyramid, hardening, misfit, record, axis, diameter, by_slice, surroundings)
+    return Calibration(pyramid, hardening, misfit, record, axis, surroundings, by_slice)
 
 
 def _misfit(

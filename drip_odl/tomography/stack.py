@@ -65,7 +65,8 @@ class Stack:
         sigma = torch.tensor(error).to(data)
         bound = allowed_residual(data, sigma)
         if job.method == "drip":
-            image = methods.learned(pyramid, values, errors, scan, self.calibration.holds_object)
+            whole = self.calibration.surroundings is None
+            image = methods.learned(pyramid, values, errors, scan, whole)
         elif job.method == "tv":
             image = methods.by_tv(level.fast, data, sigma, job.tv_weight)
         else:
