@@ -70,6 +70,13 @@ def test_an_object_wider_than_the_detector(arc_deg, shift):
     assert result.fits.all()
 
 
+def test_a_negative_shadow_is_part_of_the_object():
+    parts = [(1, (0.1, 0), (0.3, 0.2), 0), (-0.7, (-0.5, 0.4), (0.15, 0.15), 0)]
+    values = noisy(sinogram(np.arange(60) * 3.0, 64, parts, shift=3))
+    made = calibration(values, beam_hardening="off")
+    assert made["misfit"]["geometry_agrees"] and made["axis"]["bin"] == pytest.approx(34.5, abs=0.3)
+
+
 def rock(width, pores=60):
     places = np.random.default_rng(1).uniform(-0.65 * width, 0.65 * width, (pores, 2))
     return [(1.0, (0.1, 0), (width, width), 0), *((-1.0, p, (0.06, 0.04), p[0]) for p in places)]

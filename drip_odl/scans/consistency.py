@@ -32,8 +32,9 @@ _WHITE_MARGIN = 2.0  # the noise is an estimate, and few of its directions are l
 def seen_diameter(scan: Sinograms) -> float:
     """Of the circle around the axis that the object's shadows fill."""
     geometry = scan.geometry
-    shadow = np.quantile(ndimage.uniform_filter1d(scan.values, 5), 0.9, axis=1).max(0)
-    shadow = np.maximum(shadow, ndimage.median_filter(scan.values.max((0, 1)), 5) / 2)
+    # A bubble in a liquid that the flats saw too has a negative shadow.
+    shadow = np.quantile(abs(ndimage.uniform_filter1d(scan.values, 5)), 0.9, axis=1).max(0)
+    shadow = np.maximum(shadow, ndimage.median_filter(abs(scan.values).max((0, 1)), 5) / 2)
     inside = np.flatnonzero(shadow >= shadow.min() + _FAINT * np.ptp(shadow))
     return float(2 * np.abs(inside - geometry.axis_bin).max() * geometry.pitch)
 
@@ -61,7 +62,7 @@ class Consistency:
         self._blur = blur.where(blur > _TAIL, 0) / blur.sum(0)
         footprints = system_matrix(ray_geometry(coarse.operator(_SIDE, self._pixel))).T.tocsr()
         # The fewer pixels may hold the object, the less of an error can pass for image.
-        seen = ndimage.uniform_filter1d(small.values.max(0), _RAYS_PER_PIXEL)
+        seen = ndimage.uniform_filter1d(abs(small.values).max(0), _RAYS_PER_PIXEL)
         near = ndimage.maximum_filter1d(seen, 4 * _RAYS_PER_PIXEL + 1, mode="nearest")
         air = (near < _FAINT * seen.max()) & (not wide)
         axis = np.arange(_SIDE) - (_SIDE - 1) / 2
