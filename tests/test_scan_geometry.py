@@ -77,6 +77,12 @@ def test_a_negative_shadow_is_part_of_the_object():
     assert made["misfit"]["geometry_agrees"] and made["axis"]["bin"] == pytest.approx(34.5, abs=0.3)
 
 
+def test_views_that_are_all_within_a_degree_are_not_merged_into_one():
+    angles = np.arange(20) * 0.015
+    scan = Sinograms(ScanGeometry(angles, 32, 15.5), noisy(sinogram(angles, 32))[None])
+    assert find_axis(scan, wide=False).uncertainty > 1
+
+
 def rock(width, pores=60):
     places = np.random.default_rng(1).uniform(-0.65 * width, 0.65 * width, (pores, 2))
     return [(1.0, (0.1, 0), (width, width), 0), *((-1.0, p, (0.06, 0.04), p[0]) for p in places)]

@@ -48,17 +48,13 @@ def verdict(report: dict[str, Any]) -> str:
             "Check --arc-deg or the angles."
         )
     if not misfit["geometry_agrees"]:
-        if report["corrections"].get("wide_object", {}).get("applied"):
-            return (
-                "The image does NOT fit the scan: the views contradict each other. Check the "
-                "angles and --layout. If they are right, too much of the object lies outside the "
-                "detector's view for this arc and number of views."
-            )
+        wide = report["corrections"].get("wide_object", {}).get("applied")
+        outside = "too much of the object lies outside the detector's view; " if wide else ""
         return (
             "The image does NOT fit the scan, and none can: in this geometry the views contradict "
             f"each other by {misfit['contradiction_percent']:.1f}%. Check the angles, their "
             "direction, the distances and --layout, and whether the sample moved. If all are "
-            "right, allow for it with --misfit-percent."
+            f"right, {outside}allow for it with --misfit-percent."
         )
     failed = sum(not row["fits"] for row in rows)
     where = f" in {failed} of {len(rows)} slices" if len(rows) > 1 else ""

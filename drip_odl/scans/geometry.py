@@ -91,8 +91,9 @@ class Sinograms:
         return Sinograms(geometry, values, self.averaged * ratio)
 
     def with_views(self, step_deg: float) -> Sinograms:
-        """Views within one step become their mean, as do repeated ones."""
+        """Views within one step become their mean, as do repeated ones. An arc stays an arc."""
         angles, firsts = self.geometry.angles_deg, [0]
+        step_deg = min(step_deg, self.geometry.arc_deg / 4)
         for view, angle in enumerate(angles):
             if angle - angles[firsts[-1]] > step_deg:
                 firsts.append(view)
