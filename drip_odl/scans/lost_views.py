@@ -93,7 +93,8 @@ def _behind_a_post(sinogram: np.ndarray) -> np.ndarray:
     """From when an opaque shadow enters at the detector's edge until it has left."""
     peaks, edges = _despiked(sinogram).max(1), edge_levels(sinogram)
     opaque = max(_DARK, 2 * np.quantile(peaks, 0.25))
-    behind = ndimage.binary_propagation(edges.max(0) > opaque, mask=peaks > opaque)
+    lasting = ndimage.binary_opening(peaks > opaque)  # unlike a zinger or a single shut frame
+    behind = ndimage.binary_propagation(lasting & (edges.max(0) > opaque), mask=lasting)
     return ndimage.binary_dilation(behind, iterations=math.ceil(_PENUMBRA * len(sinogram)))
 
 
