@@ -26,7 +26,7 @@ from drip_odl.scans.misfit import (
     scan_misfit,
 )
 from drip_odl.scans.scan import Scan
-from drip_odl.scans.surroundings import Surroundings
+from drip_odl.scans.surroundings import Surroundings, explaining_surroundings
 from drip_odl.scans.wide_objects import likely_diameter
 from drip_odl.tomography.alignment import Alignment, align
 from drip_odl.tomography.hardening import Hardening, find_hardening
@@ -100,8 +100,7 @@ def _for_geometry(job: Job, sample: Cleaned) -> Calibration:
     one = replace(everything, values=upright[[sample.richest]])
     pyramid = Pyramid(job.model, _output_level(scan, everything, job.side, wide), wide, job.device)
     job.require_memory(pyramid.output.side)
-    around = Surroundings(one.geometry, detailed=True)
-    explaining = around if wide and not blank and around.explain(one, noise[0]) else None
+    explaining = explaining_surroundings(one, noise[0]) if wide and not blank else None
     measure = partial(_misfit, axis=axis.found, wide=wide, surroundings=explaining)
     hardening, misfit = Hardening(), Misfit(0.0) if blank else measure(one, noise[0])
     if corrections.beam_hardening != "off" and not blank:
@@ -133,9 +132,8 @@ def _misfit(
     """As shares of all the values, although it is read without the `surroundings`."""
     if surroundings is None:
         return scan_misfit(one, noise, axis, wide)
-    inside = one.values - surroundings(one.values)
-    found = scan_misfit(replace(one, values=inside), noise, axis, wide)
-    part = float(root_mean_square(inside)[0] / root_mean_square(one.values)[0])
+    inside, part = surroundings.taken_off(one)
+    found = scan_misfit(inside, noise, axis, wide)
     return replace(found, share=part * found.share, contradiction=part * found.contradiction)
 
 
